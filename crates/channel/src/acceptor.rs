@@ -1,0 +1,254 @@
+//! A listening channel: it accepts connections and registers them with the workers.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use event_loop::{EventLoopGroup, LocalLoop, Register, RegisterError, Registrable};
+use executor_core::{NewPromise, Promise};
+use scheduled::TimerId;
+use single_thread::{Owner, ShutdownPhase};
+
+use crate::bootstrap::Recipe;
+use crate::connection::{self, State};
+use crate::error::ChannelCompleter;
+use crate::transport::{Endpoint, Listener, Readiness, Residence, Socket, StopSignal};
+use crate::{Address, ChannelError, ChannelPromise};
+
+/// Netty: `maxMessagesPerRead` of a server channel.
+const ACCEPTS_PER_TURN: usize = 16;
+/// After a failure such as "too many open files" no new event will come, so a timer retries.
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// A handle to a listening channel. Clones are handles to the same one.
+///
+/// It keeps the loops running. Dropping it does not stop the listening while they run.
+#[doc(alias = "ServerChannel")]
+#[derive(Clone)]
+pub struct Server {
+    address: Address,
+    stop: StopSignal,
+    closed: ChannelPromise,
+    _owners: [Option<Owner>; 2],
+}
+
+impl Server {
+    pub(crate) fn start(
+        listener: Box<dyn Listener>,
+        address: Address,
+        boss: &dyn EventLoopGroup,
+        workers: Arc<dyn EventLoopGroup>,
+        recipe: Arc<Recipe>,
+        owners: [Option<Owner>; 2],
+    ) -> Result<Self, ChannelError> {
+        let boss_loop = boss.next_loop().ok();
+        let (completer, closed) = boss_loop.map_or_else(Promise::pending, |it| it.new_promise());
+        let stop = StopSignal::default();
+        let door = Door {
+            listener,
+            address: address.clone(),
+            workers,
+            recipe,
+            stop: stop.clone(),
+            completer,
+        };
+        let registered = boss_loop.map_or(boss, |it| it).register(door);
+        if let Some(Err(error)) = registered.result() {
+            return Err(error.into());
+        }
+        Ok(Self { address, stop, closed: closed.uncancellable(), _owners: owners })
+    }
+
+    /// Where it listens, with the port that the system chose for port 0.
+    #[doc(alias = "localAddress")]
+    pub fn local_addr(&self) -> &Address {
+        &self.address
+    }
+
+    /// Stops listening, and leaves the accepted channels open. Returns [`closed`](Self::closed).
+    pub fn close(&self) -> ChannelPromise {
+        self.stop.raise();
+        self.closed()
+    }
+
+    /// Completes when it has stopped listening: after [`close`](Self::close), or at shutdown.
+    #[doc(alias = "closeFuture")]
+    pub fn closed(&self) -> ChannelPromise {
+        self.closed.clone()
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Server").field(&self.address).finish()
+    }
+}
+
+/// What a listening channel consists of.
+struct Door {
+    listener: Box<dyn Listener>,
+    address: Address,
+    workers: Arc<dyn EventLoopGroup>,
+    recipe: Arc<Recipe>,
+    stop: StopSignal,
+    completer: ChannelCompleter,
+}
+
+impl Door {
+    fn shut(self, outcome: Result<(), ChannelError>) {
+        drop(self.listener);
+        tracing::debug!(address = %self.address, ?outcome, "stopped listening");
+        let _ = self.completer.complete(outcome);
+    }
+}
+
+impl Registrable for Door {
+    fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+        tracing::debug!(address = %self.address, "listening");
+        let acceptor = Residence::admit(event_loop, |home| {
+            self.stop.set_waker(home.waker());
+            Acceptor { home, door: RefCell::new(Some(self)), pause: RefCell::default() }
+        });
+        acceptor.attach_listener()
+    }
+
+    fn refused(self: Box<Self>, error: &RegisterError) {
+        self.shut(Err(error.clone().into()));
+    }
+}
+
+/// Netty: `NioMessageUnsafe` and `ServerBootstrapAcceptor`.
+struct Acceptor {
+    home: Residence,
+    door: RefCell<Option<Box<Door>>>,
+    pause: RefCell<Pause>,
+}
+
+#[derive(Default)]
+struct Pause {
+    is_deferred: bool,
+    retry: Option<TimerId>,
+    /// A run of failures is logged once, and ends when the backlog is empty.
+    is_failing: bool,
+}
+
+impl Acceptor {
+    fn accept_round(self: &Rc<Self>) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            match self.accept_one() {
+                Ok(()) => {}
+                Err(error) => match error.kind() {
+                    ErrorKind::WouldBlock => return self.drained(),
+                    // That connection has gone, and the next may be fine.
+                    ErrorKind::ConnectionAborted
+                    | ErrorKind::ConnectionReset
+                    | ErrorKind::Interrupted => {}
+                    _ => return self.retry_later(&error),
+                },
+            }
+        }
+        self.pause.borrow_mut().is_deferred = true;
+        let this = self.clone();
+        self.home.event_loop().local().defer(move || {
+            this.pause.borrow_mut().is_deferred = false;
+            this.ready(Readiness::ANYTHING);
+        });
+    }
+
+    fn accept_one(&self) -> io::Result<()> {
+        let mut door = self.door.borrow_mut();
+        let door = door.as_mut().ok_or(ErrorKind::WouldBlock)?;
+        let (socket, peer) = door.listener.accept(door.recipe.config.wrap_stream)?;
+        door.workers.register(Arrival { socket, peer, recipe: door.recipe.clone() });
+        Ok(())
+    }
+
+    fn drained(&self) {
+        self.pause.borrow_mut().is_failing = false;
+        if let Some(door) = &mut *self.door.borrow_mut() {
+            door.listener.drained(self.home.event_loop());
+        }
+    }
+
+    fn retry_later(self: &Rc<Self>, error: &io::Error) {
+        let mut pause = self.pause.borrow_mut();
+        if !std::mem::replace(&mut pause.is_failing, true) {
+            tracing::warn!(%error, "cannot accept; will keep trying");
+        }
+        let this = self.clone();
+        pause.retry = Some(self.home.event_loop().local().schedule(RETRY_AFTER, move || {
+            this.pause.borrow_mut().retry = None;
+            this.ready(Readiness::ANYTHING);
+        }));
+    }
+
+    fn attach_listener(self: &Rc<Self>) -> Result<(), RegisterError> {
+        let event_loop = self.home.event_loop();
+        let attached = self.door.borrow_mut().as_mut().map(|door| {
+            door.listener.detach(event_loop);
+            door.listener.attach(event_loop, self.clone())
+        });
+        attached.unwrap_or(Ok(())).inspect_err(|error| self.close(Err(error.clone().into())))
+    }
+
+    fn close(&self, outcome: Result<(), ChannelError>) {
+        let Some(mut door) = self.door.take() else { return };
+        if let Some(retry) = self.pause.take().retry {
+            self.home.event_loop().local().cancel(retry);
+        }
+        door.listener.detach(self.home.event_loop());
+        self.home.leave();
+        door.shut(outcome);
+    }
+}
+
+impl Endpoint for Acceptor {
+    fn ready(self: Rc<Self>, _: Readiness) {
+        if self.door.borrow().as_ref().is_some_and(|door| door.stop.is_raised()) {
+            self.close(Ok(()));
+        } else if matches!(*self.pause.borrow(), Pause { is_deferred: false, retry: None, .. }) {
+            self.accept_round();
+        }
+    }
+
+    fn reattach(self: Rc<Self>) {
+        // A failure has closed the server, and its promise says why.
+        let _ = self.attach_listener();
+    }
+
+    fn waker(&self) -> Waker {
+        self.home.waker()
+    }
+
+    fn shut_down(self: Rc<Self>, _: ShutdownPhase) {
+        self.close(Ok(()));
+    }
+}
+
+/// An accepted connection on its way to a worker.
+struct Arrival {
+    socket: Box<dyn Socket>,
+    peer: Option<SocketAddr>,
+    recipe: Arc<Recipe>,
+}
+
+impl Registrable for Arrival {
+    fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+        let Self { socket, peer, recipe } = *self;
+        let stages = recipe
+            .stages()
+            .inspect_err(|error| tracing::warn!(%error, ?peer, "cannot build a byte stage"));
+        let stages = stages.map_err(|error| RegisterError::Other(Arc::new(error)))?;
+        let state = State::connected(recipe.config.clone(), stages, socket, peer);
+        connection::settle_in(state, (recipe.handler)(), event_loop).map(drop)
+    }
+
+    fn refused(self: Box<Self>, error: &RegisterError) {
+        tracing::warn!(%error, peer = ?self.peer, "closed a connection that no loop would take");
+    }
+}

@@ -1,0 +1,204 @@
+//! How a channel ends: a close that loses nothing, the time-outs that bound it, and the last events.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use scheduled::Time;
+
+use super::State;
+use super::state::{Half, Phase};
+use super::turn::Turn;
+use crate::{ChannelError, CloseReason, Context};
+
+/// Acknowledgements raise no event, so a channel that waits for them looks this often.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The last time the peer was seen to take something.
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    progress: (u64, bool),
+    since: Time,
+}
+
+impl Context<'_> {
+    pub(crate) fn begin_close(&mut self, reason: CloseReason) {
+        self.finish_output();
+        self.state.set_reason(reason);
+        (self.state.is_closing, self.state.tail) = (true, None);
+        // With nothing to send there is no need to finish connecting.
+        self.state.is_over |= self.state.phase == Phase::Connecting && self.state.queued() == 0;
+    }
+
+    pub(crate) fn begin_abort(&mut self, reason: CloseReason) {
+        self.begin_close(reason);
+        self.state.is_over = true;
+    }
+
+    /// Ends the output once it is empty, and sees to the time-outs.
+    pub(super) fn supervise(&mut self) {
+        let state = &self.state;
+        let is_plain =
+            state.output == Half::Open && state.wire.is_none() && state.layers.is_empty();
+        if state.is_over || is_plain && state.extras.is_none() && !state.ready.failed {
+            return;
+        }
+        self.check_socket_error();
+        self.end_output();
+        let deadlines = [self.connect_deadline(), self.watch_handshake(), self.watch_peer()];
+        self.set_alarm(deadlines.into_iter().flatten().min());
+    }
+
+    /// A read would report the error, after the bytes before it. Past the end, none is made.
+    fn check_socket_error(&mut self) {
+        if self.state.ready.failed && self.state.socket_eof {
+            self.state.ready.failed = false;
+            if let Some(error) = self.state.socket.as_ref().and_then(|socket| socket.take_error()) {
+                self.begin_abort(CloseReason::Failed(error.into()));
+            }
+        }
+    }
+
+    fn end_output(&mut self) {
+        let state = &mut *self.state;
+        let is_drained = state.wire.is_none() && state.stages_have_finished();
+        if state.output == Half::Ending && is_drained && state.phase != Phase::Connecting {
+            state.output = Half::Ended;
+            if state.is_closing && state.socket_eof && state.unacknowledged() == 0 {
+                state.is_over = true;
+            } else if let Some(Err(error)) =
+                state.socket.as_mut().map(|socket| socket.shutdown_output())
+            {
+                // A peer that has gone gives `NotConnected`, and a read then has the real cause.
+                if error.kind() != ErrorKind::NotConnected {
+                    self.break_output(error.into());
+                }
+            }
+        }
+        let state = &self.state;
+        if state.is_broken {
+            // Go on only for input that the handler can take now.
+            self.state.is_over |= self.state.is_closing || !self.wants_to_read();
+        } else if state.output == Half::Ended && state.input == Half::Ended && !state.is_closing {
+            self.begin_close(CloseReason::PeerClosed);
+        }
+    }
+
+    fn watch_handshake(&mut self) -> Option<Time> {
+        let limit = self.state.handshake().filter(|_| self.state.phase != Phase::Connecting);
+        let Some(limit) = limit else {
+            self.state.extras.as_mut()?.handshake_began = None;
+            return None;
+        };
+        let now = self.event_loop().local().now();
+        let deadline = *self.state.extras().handshake_began.get_or_insert(now) + limit;
+        if now >= deadline {
+            self.begin_abort(CloseReason::Failed(ChannelError::HandshakeTimeout(limit)));
+        }
+        Some(deadline)
+    }
+
+    /// Bounds the wait for a peer, if the channel is closing or past its hard cap.
+    fn watch_peer(&mut self) -> Option<Time> {
+        let now = || self.home.hub.event_loop.local().now();
+        let state = &mut *self.state;
+        let is_watched = state.is_closing || state.queued() > state.config.hard_cap;
+        if !is_watched || state.is_over || state.phase == Phase::Connecting {
+            state.extras.as_mut()?.watch = None;
+            return None;
+        }
+        let (now, unacknowledged) = (now(), state.unacknowledged());
+        let all_delivered = state.output == Half::Ended && unacknowledged == 0;
+        let progress = (state.sent.saturating_sub(unacknowledged as u64), all_delivered);
+        let watch = state.extras().watch.get_or_insert(Watch { progress, since: now });
+        if progress > watch.progress {
+            *watch = Watch { progress, since: now };
+        }
+        let since = watch.since;
+
+        if all_delivered {
+            // Closing with input on its way would reset the connection, and could destroy what the
+            // peer has not yet read.
+            let deadline = since + state.config.close_linger;
+            state.is_over = state.socket_eof || now >= deadline;
+            return Some(deadline);
+        }
+        let (waited, unsent) = (state.config.stall_timeout, state.queued() + unacknowledged);
+        if now >= since + waited {
+            self.give_up(ChannelError::Stalled { waited, unsent });
+        }
+        Some((since + waited).min(now + WATCH_INTERVAL))
+    }
+
+    /// Resets the connection, so that the peer cannot take a cut stream for a whole one.
+    fn give_up(&mut self, error: ChannelError) {
+        if let Some(socket) = &mut self.state.socket {
+            socket.reset_on_close();
+        }
+        self.begin_abort(CloseReason::Failed(error));
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn give_up_at_shutdown(&mut self) {
+        self.cx.begin_close(CloseReason::Shutdown);
+        self.settle();
+        self.read_round();
+        let (queued, unacknowledged) = (self.cx.state.queued(), self.cx.state.unacknowledged());
+        if queued > 0 {
+            self.cx.give_up(ChannelError::ShutdownTimeout { unsent: queued + unacknowledged });
+        }
+        // What the kernel has taken, it goes on sending.
+        self.cx.state.is_over = true;
+    }
+
+    /// Netty: `AbstractUnsafe#close` and `fireChannelInactiveAndDeregister`.
+    pub(super) fn end(&mut self) {
+        self.cx.finish_output();
+        self.cx.leave_loop();
+        let state = &mut *self.cx.state;
+        let (reason, socket) = (state.reason(), state.socket.take());
+        let _ = executor_core::guard("a socket's destructor", || drop(socket));
+        tracing::debug!(channel = %state.id, reason = ?reason.to_string(), "channel closed");
+        if let Some(mailbox) = &state.mailbox {
+            mailbox.end(reason.clone());
+        }
+        state.fail_queues(&reason.to_error());
+
+        if state.phase == Phase::Active {
+            self.call_regardless(|handler, cx| handler.on_inactive(cx, &reason));
+        } else if state.phase == Phase::Handshaking {
+            self.cx.log_failure(&reason);
+        }
+        if self.cx.state.told_registered {
+            self.call_regardless(|handler, cx| handler.on_unregistered(cx));
+        }
+        self.cx.remove_all_timers();
+    }
+}
+
+impl State {
+    pub(super) fn reason(&self) -> CloseReason {
+        let reason = self.extras.as_ref().and_then(|extras| extras.reason.as_deref());
+        reason.cloned().unwrap_or(CloseReason::Closed)
+    }
+
+    /// The first reason stands, unless a later one means that bytes were lost after all.
+    pub(super) fn set_reason(&mut self, reason: CloseReason) {
+        let is_graver =
+            matches!(reason, CloseReason::Failed(_) | CloseReason::Aborted) && !self.has_failed();
+        let (is_over, slot) = (self.is_over, &mut self.extras().reason);
+        if slot.is_none() || is_graver && !is_over {
+            *slot = Some(Box::new(reason));
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        let reason = self.extras.as_ref().and_then(|extras| extras.reason.as_ref());
+        reason.is_some_and(|reason| reason.error().is_some())
+    }
+
+    /// Bytes that the socket has taken and the peer has not.
+    fn unacknowledged(&self) -> usize {
+        self.socket.as_ref().map_or(0, |socket| socket.unacknowledged())
+    }
+}

@@ -1,0 +1,142 @@
+//! Joining a loop, and leaving one.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use event_loop::{LocalLoop, RegisterError};
+use executor_core::guard;
+
+use super::turn::Turn;
+use super::{Connection, Occupant, State};
+use crate::handler::{Handler, HandlerFactory};
+use crate::hub::Hub;
+use crate::mailbox::{Mailbox, Place};
+use crate::{ChannelError, ChannelHandler, CloseReason, Context};
+
+/// A channel that is on no loop.
+pub(crate) struct Traveller {
+    state: State,
+    handler: Luggage,
+}
+
+enum Luggage {
+    Unbuilt(HandlerFactory),
+    Built(Box<dyn ChannelHandler + Send>),
+}
+
+impl Traveller {
+    /// Parks a new channel in a mailbox of its own.
+    pub(crate) fn park_new(state: State, factory: HandlerFactory) -> Arc<Mailbox> {
+        let (id, status) = (state.id, state.status());
+        let traveller = Box::new(Self { state, handler: Luggage::Unbuilt(factory) });
+        Arc::new(Mailbox::new(id, Place::Parked(traveller), status, true))
+    }
+
+    pub(crate) fn is_new(&self) -> bool {
+        matches!(self.handler, Luggage::Unbuilt(_))
+    }
+
+    pub(crate) fn discard(mut self, error: &ChannelError) {
+        self.state.fail_queues(error);
+        let _ = guard("a handler's destructor", || drop(self));
+    }
+}
+
+/// Registers a parked channel. Netty: `AbstractUnsafe#register0`.
+pub(crate) fn unpark(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+    let traveller = mailbox.depart()?;
+    if let Some(Err(wrong_loop)) =
+        traveller.state.socket.as_ref().map(|it| it.check_loop(event_loop))
+    {
+        mailbox.arrive(Place::Parked(traveller));
+        return Err(wrong_loop);
+    }
+    let Traveller { mut state, handler } = *traveller;
+    state.mailbox = Some(mailbox.clone());
+    let handler = match handler {
+        Luggage::Built(handler) => Ok(Handler::Movable(handler)),
+        Luggage::Unbuilt(factory) => guard("a handler's factory", || factory()),
+    };
+    match handler {
+        Ok(handler) => settle_in(state, handler, event_loop).map(drop),
+        Err(panic) => {
+            drop(state);
+            mailbox.end(CloseReason::Failed(panic.clone().into()));
+            Err(RegisterError::Executor(panic.into()))
+        }
+    }
+}
+
+/// Puts a channel on this loop. Its handler hears of it in a later turn, since the caller may be
+/// another handler. If the socket cannot join, that turn ends the channel.
+pub(crate) fn settle_in(
+    state: State,
+    handler: Handler,
+    event_loop: &LocalLoop,
+) -> Result<Rc<Connection>, RegisterError> {
+    let hub = Hub::of(event_loop);
+    let occupant = RefCell::new(Some(Occupant { state, handler }));
+    let home = hub.admit(|key| Connection {
+        hub: hub.clone(),
+        key,
+        occupant,
+        is_deferred: Cell::new(false),
+    });
+
+    let mut occupant = home.occupant.borrow_mut();
+    let mut cx = Context::new(&mut occupant.as_mut().expect("it has just moved in").state, &home);
+    cx.rearm_timers();
+    if let Some(mailbox) = &cx.state.mailbox {
+        mailbox.arrive(Place::On(hub.doorbell(home.key)));
+    }
+    let attached =
+        cx.state.socket.as_mut().map_or(Ok(()), |it| it.attach(event_loop, home.clone()));
+    if let Err(error) = &attached {
+        cx.begin_abort(CloseReason::Failed(error.clone().into()));
+    }
+    drop(cx);
+    drop(occupant);
+    attached.map(|()| home)
+}
+
+/// Deregisters a channel. Netty: `AbstractUnsafe#deregister`.
+pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+    let Some(doorbell) = mailbox.doorbell() else { return Ok(()) };
+    let resident =
+        Hub::of(event_loop).resident(doorbell.key).filter(|_| doorbell.event_loop.in_event_loop());
+    let home =
+        resident.and_then(|resident| (resident as Rc<dyn Any>).downcast::<Connection>().ok());
+    let home = home.ok_or(RegisterError::RegisteredElsewhere)?;
+
+    // This delivers what is owed on this loop, and may turn out to be the channel's last turn.
+    home.turn(|_| ());
+    let mut occupant = home.occupant.borrow_mut();
+    let Some(Occupant { state, handler }) = &mut *occupant else { return Ok(()) };
+    if matches!(handler, Handler::Pinned(_)) {
+        return Err(RegisterError::NotMovable);
+    }
+    let mut turn = Turn::new(Context::new(state, &home), handler);
+    turn.call(|handler, cx| handler.on_unregistered(cx));
+    turn.cx.leave_loop();
+    drop(turn);
+
+    if let Some(Occupant { mut state, handler: Handler::Movable(handler) }) = occupant.take() {
+        (state.mailbox, state.told_registered) = (None, false);
+        mailbox
+            .arrive(Place::Parked(Box::new(Traveller { state, handler: Luggage::Built(handler) })));
+    }
+    Ok(())
+}
+
+impl Context<'_> {
+    pub(super) fn leave_loop(&mut self) {
+        self.disarm_timers();
+        self.set_alarm(None);
+        if let Some(socket) = &mut self.state.socket {
+            socket.detach(&self.home.hub.event_loop);
+        }
+        self.home.hub.evict(self.home.key);
+    }
+}

@@ -1,0 +1,174 @@
+//! Moves bytes through a channel's stages, in both directions.
+
+use std::mem;
+use std::time::Duration;
+
+use super::State;
+use super::state::Half;
+use crate::queue::{self, Pool, Slot};
+use crate::{BoxError, ByteStage, ChannelError, CloseReason, Context, Flow};
+
+/// Stages run only this far ahead of the socket, so a large write is not held twice.
+const ENCODE_AHEAD: usize = 128 * 1024;
+
+pub(crate) struct Layer {
+    pub(crate) stage: Box<dyn ByteStage>,
+    /// What waits to pass down through this stage.
+    queue: Slot,
+    output: Half,
+}
+
+impl Layer {
+    pub(super) fn new(stage: Box<dyn ByteStage>) -> Self {
+        Self { stage, queue: None, output: Half::Open }
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        match self.output {
+            Half::Ended => 0,
+            _ => queue::cost(&self.queue) + self.stage.held(),
+        }
+    }
+
+    /// Encodes into `below`. If `is_last`, nothing more will come from above.
+    fn encode(&mut self, below: &mut Slot, is_last: bool, pool: &Pool) -> Result<(), BoxError> {
+        let (plain, below) = (pool.fill(&mut self.queue), pool.fill(below));
+        while below.len() < ENCODE_AHEAD {
+            let next = &plain.front()[..plain.front().len().min(ENCODE_AHEAD)];
+            let taken = self.stage.outbound(next, below.back())?;
+            plain.consume(taken);
+            if taken == 0 || plain.len() == 0 {
+                break;
+            }
+        }
+        if is_last && plain.len() == 0 {
+            self.stage.finish(below.back());
+            self.output = Half::Ended;
+        }
+        if self.output == Half::Ended || self.stage.held() == 0 {
+            std::iter::from_fn(|| plain.pop_passed_mark()).for_each(|mark| below.push_mark(mark));
+        }
+        pool.reclaim(&mut self.queue);
+        Ok(())
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn push_stage(&mut self, stage: Box<dyn ByteStage>) {
+        self.take_mail();
+        let mut layers = mem::take(&mut self.state.layers).into_vec();
+        layers.push(Layer::new(stage));
+        self.state.layers = layers.into();
+        // During `on_read` the tail is away, and is dealt with when that returns.
+        if let Some(tail) = self.state.tail.take() {
+            let newest = self.state.layers.len() - 1;
+            self.state.tail = self.state.decode(tail.front(), newest, &self.home.hub.pool);
+            self.home.hub.pool.reclaim(&mut self.state.tail);
+            self.state.reoffer = true;
+        }
+    }
+
+    /// Moves output down through the stages, towards the socket.
+    #[inline]
+    pub(super) fn encode(&mut self) {
+        let mut is_last = self.state.output == Half::Ending;
+        for index in (0..self.state.layers.len()).rev() {
+            let (lower, [layer, ..]) = self.state.layers.split_at_mut(index) else { return };
+            if layer.output != Half::Ended && self.state.output != Half::Ended {
+                let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
+                if let Err(error) = layer.encode(below, is_last, &self.home.hub.pool) {
+                    self.fail_stage(index, ChannelError::other(error));
+                }
+            }
+            is_last = self.state.layers[index].output == Half::Ended;
+        }
+    }
+
+    /// Closes the channel, giving up on the output of a stage and those above it, after its last words.
+    pub(super) fn fail_stage(&mut self, failed: usize, error: ChannelError) {
+        self.begin_close(CloseReason::Failed(error.clone()));
+        let (lower, upper) = self.state.layers.split_at_mut(failed);
+        let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
+        if upper[0].output != Half::Ended {
+            let _ = upper[0].stage.outbound(&[], self.home.hub.pool.fill(below).back());
+        }
+        for layer in upper {
+            layer.output = Half::Ended;
+            layer.queue.take().into_iter().for_each(|queue| queue.fail(&error));
+        }
+    }
+}
+
+impl State {
+    /// The queue that writes go to.
+    #[inline]
+    pub(super) fn top_queue(&mut self) -> &mut Slot {
+        self.layers.last_mut().map_or(&mut self.wire, |layer| &mut layer.queue)
+    }
+
+    /// How long the handshake that is going on may take, if one is.
+    #[inline]
+    pub(super) fn handshake(&self) -> Option<Duration> {
+        let live = self.layers.iter().filter(|layer| layer.output != Half::Ended);
+        live.filter_map(|layer| layer.stage.handshake()).min()
+    }
+
+    pub(super) fn stages_have_finished(&self) -> bool {
+        self.layers.iter().all(|layer| layer.output == Half::Ended)
+    }
+
+    pub(super) fn fail_queues(&mut self, error: &ChannelError) {
+        let above = self.layers.iter_mut().map(|layer| {
+            layer.output = Half::Ended;
+            &mut layer.queue
+        });
+        let queues = std::iter::once(&mut self.wire).chain(above).filter_map(Option::take);
+        queues.for_each(|queue| queue.fail(error));
+    }
+
+    /// Passes `wire` up through the stages from `first`, and returns what comes out.
+    pub(super) fn decode(&mut self, wire: &[u8], first: usize, pool: &Pool) -> Slot {
+        let (mut decoded, mut ended_below): (Slot, _) = (None, None);
+        for index in first..self.layers.len() {
+            let mut below = decoded.take();
+            let input = below.as_ref().map_or(wire, |below| below.front());
+            let plain = pool.fill(&mut decoded).back();
+            if !input.is_empty() {
+                match self.layers[index].stage.inbound(input, plain) {
+                    Ok(Flow::Open) => {}
+                    Ok(Flow::Ended) => ended_below = Some(index + 1),
+                    Err(error) => self.fail_input(index, error),
+                }
+            }
+            below.iter_mut().for_each(|below| below.consume(below.len()));
+            pool.reclaim(&mut below);
+        }
+        if let Some(first) = ended_below {
+            self.close_input_from(first);
+        }
+        decoded
+    }
+
+    /// No more input will reach the stage `first`.
+    pub(super) fn close_input_from(&mut self, first: usize) {
+        if self.input != Half::Open {
+            return;
+        }
+        self.input = Half::Ending;
+        // A closing channel has discarded input, so its stages cannot judge the end.
+        if !self.is_closing || self.handshake().is_some() {
+            for index in first..self.layers.len() {
+                if let Err(error) = self.layers[index].stage.input_closed() {
+                    return self.fail_input(index, error);
+                }
+            }
+        }
+    }
+
+    fn fail_input(&mut self, layer: usize, error: BoxError) {
+        self.input = Half::Ending;
+        self.extras()
+            .input_error
+            .get_or_insert_with(|| Box::new((layer, ChannelError::other(error))));
+    }
+}

@@ -1,0 +1,218 @@
+//! Everything that a channel knows. It is `Send`, so that it can move to another loop.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use scheduled::{Time, TimerId};
+use slab::Slab;
+
+use super::closing::Watch;
+use super::dial::Dial;
+use super::stages::Layer;
+use super::timers::Timer;
+use crate::config::Config;
+use crate::mailbox::{Mailbox, Place, Status};
+use crate::queue::{self, Slot};
+use crate::transport::{Readiness, Socket};
+use crate::{ByteStage, Channel, ChannelError, ChannelId, CloseReason, Context};
+
+/// An idle channel is this and little more, so what few channels need is in [`Extras`].
+pub(crate) struct State {
+    pub(crate) id: ChannelId,
+    pub(crate) config: Arc<Config>,
+    pub(crate) socket: Option<Box<dyn Socket>>,
+    pub(crate) peer: Option<SocketAddr>,
+    pub(super) phase: Phase,
+    pub(super) input: Half,
+    pub(super) output: Half,
+
+    /// What the socket may be ready for. Readiness is edge-triggered, so it is remembered here
+    /// until an operation finds it used up.
+    pub(super) ready: Readiness,
+    pub(super) socket_eof: bool,
+    /// A write has failed.
+    pub(super) is_broken: bool,
+    pub(crate) paused: bool,
+    /// The handler may now want what it handed back, though nothing was added to it.
+    pub(crate) reoffer: bool,
+    /// The handler was last told "not writable".
+    pub(super) told_unwritable: bool,
+    pub(super) told_registered: bool,
+    pub(super) has_panicked: bool,
+    pub(super) is_closing: bool,
+    /// Nothing is left to do but end.
+    pub(super) is_over: bool,
+
+    /// Input that the handler has handed back, or has yet to see.
+    pub(super) tail: Slot,
+    /// Output that is ready for the socket.
+    pub(super) wire: Slot,
+    pub(super) sent: u64,
+    /// The byte stages, from the socket's end to the handler's.
+    pub(crate) layers: Box<[Layer]>,
+    pub(super) mailbox: Option<Arc<Mailbox>>,
+    pub(super) extras: Option<Box<Extras>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Connecting,
+    Handshaking,
+    Active,
+}
+
+/// One direction of a channel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Half {
+    Open,
+    /// Nothing more enters, but some is still to be passed on.
+    Ending,
+    Ended,
+}
+
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(super) events: VecDeque<Event>,
+    pub(super) timers: Slab<Timer>,
+    pub(super) timers_made: u64,
+    pub(crate) links: Vec<Channel>,
+    pub(super) awaits_link: bool,
+    pub(super) dial: Option<Box<Dial>>,
+    /// The stage whose input failed, and how, to be reported after the bytes before that.
+    pub(super) input_error: Option<Box<(usize, ChannelError)>>,
+    pub(super) reason: Option<Box<CloseReason>>,
+    pub(super) watch: Option<Watch>,
+    pub(super) handshake_began: Option<Time>,
+    /// The one timer behind all the channel's own time-outs.
+    pub(super) alarm: Option<(Time, TimerId)>,
+}
+
+/// Something that a handle has asked for.
+pub(crate) enum Event {
+    Run(Box<dyn FnOnce(&mut Context<'_>) + Send>),
+    User(Box<dyn Any + Send>),
+}
+
+impl Event {
+    pub(crate) fn run(task: impl FnOnce(&mut Context<'_>) + Send + 'static) -> Self {
+        Self::Run(Box::new(task))
+    }
+}
+
+impl State {
+    /// A channel on a socket that is connected.
+    pub(crate) fn connected(
+        config: Arc<Config>,
+        stages: Vec<Box<dyn ByteStage>>,
+        socket: Box<dyn Socket>,
+        peer: Option<SocketAddr>,
+    ) -> Self {
+        let ready = Readiness { writable: true, ..Readiness::default() };
+        Self {
+            socket: Some(socket),
+            peer,
+            phase: Phase::Handshaking,
+            ready,
+            ..Self::new(config, stages)
+        }
+    }
+
+    pub(crate) fn connecting(
+        config: Arc<Config>,
+        stages: Vec<Box<dyn ByteStage>>,
+        dial: Dial,
+    ) -> Self {
+        let mut state = Self::new(config, stages);
+        state.extras().dial = Some(Box::new(dial));
+        state
+    }
+
+    fn new(config: Arc<Config>, stages: Vec<Box<dyn ByteStage>>) -> Self {
+        Self {
+            id: ChannelId::next(),
+            socket: None,
+            peer: None,
+            phase: Phase::Connecting,
+            input: Half::Open,
+            output: Half::Open,
+            ready: Readiness::default(),
+            socket_eof: false,
+            is_broken: false,
+            paused: config.start_paused,
+            reoffer: false,
+            told_unwritable: false,
+            told_registered: false,
+            has_panicked: false,
+            is_closing: false,
+            is_over: false,
+            tail: None,
+            wire: None,
+            sent: 0,
+            layers: stages.into_iter().map(Layer::new).collect(),
+            mailbox: None,
+            extras: None,
+            config,
+        }
+    }
+
+    pub(crate) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    /// Gives a channel a mailbox before it has a loop.
+    pub(crate) fn make_mailbox(&mut self) -> Arc<Mailbox> {
+        let mailbox = Mailbox::new(self.id, Place::InTransit, self.status(), true);
+        self.mailbox.insert(Arc::new(mailbox)).clone()
+    }
+
+    pub(super) fn note(&mut self, event: Readiness) {
+        self.ready = self.ready | event;
+    }
+
+    #[inline]
+    pub(crate) fn accepts_writes(&self) -> bool {
+        self.output == Half::Open
+    }
+
+    pub(crate) fn input_ended(&self) -> bool {
+        self.input == Half::Ended
+    }
+
+    #[inline]
+    pub(crate) fn queued(&self) -> usize {
+        queue::cost(&self.wire) + self.layers.iter().map(Layer::queued).sum::<usize>()
+    }
+
+    /// Whether the queue has passed the high water mark, and not been below the low one since.
+    #[inline]
+    pub(crate) fn is_backlogged(&self) -> bool {
+        self.told_unwritable || self.queued() > self.config.high_water_mark
+    }
+
+    #[inline]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused
+            || self.is_closing
+            || match self.links() {
+                [] => self.config.back_pressure && self.is_backlogged(),
+                links => links.iter().any(|link| link.mailbox.is_backlogged()),
+            }
+    }
+
+    #[inline]
+    pub(super) fn links(&self) -> &[Channel] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.links)
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        Status {
+            queued: self.queued(),
+            high_water_mark: self.config.high_water_mark,
+            hard_cap: self.config.hard_cap,
+            backlogged: self.is_backlogged(),
+            active: self.phase == Phase::Active,
+        }
+    }
+}

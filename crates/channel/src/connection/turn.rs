@@ -1,0 +1,184 @@
+//! One turn of a channel: all that it can do now, within its budgets.
+
+use std::mem;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use executor_core::guard;
+
+use super::state::{Half, Phase};
+use super::{Connection, Event, State};
+use crate::handler::Handler;
+use crate::mailbox::{Mailbox, Place};
+use crate::{ChannelHandler, CloseReason, Context};
+
+/// Netty: `writeSpinCount`.
+const WRITES_PER_TURN: u32 = 16;
+/// How often a turn goes back for events that its own events have caused.
+const SETTLING_ROUNDS: u32 = 16;
+
+pub(crate) struct Turn<'a> {
+    pub(crate) cx: Context<'a>,
+    pub(super) handler: &'a mut Handler,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn new(cx: Context<'a>, handler: &'a mut Handler) -> Self {
+        Self { cx, handler }
+    }
+
+    /// Netty: `NioEventLoop#processSelectedKey`, in its order: connect, write, read.
+    pub(super) fn run(&mut self) {
+        self.settle();
+        if self.read_round() {
+            self.settle();
+        }
+        self.cx.supervise();
+        if self.cx.state.is_over {
+            return;
+        }
+        self.cx.publish();
+        self.cx.await_links();
+        if self.has_events() || self.cx.wants_to_read() || self.cx.can_write() {
+            self.cx.home.defer_turn();
+        }
+    }
+
+    /// Delivers events and flushes, until neither leads to more of the other.
+    pub(super) fn settle(&mut self) {
+        for _ in 0..SETTLING_ROUNDS {
+            self.deliver_events();
+            self.cx.flush();
+            if !self.has_events() {
+                return;
+            }
+        }
+    }
+
+    /// Calls the handler, unless it has panicked before.
+    #[inline]
+    pub(crate) fn call(
+        &mut self,
+        callback: impl FnOnce(&mut dyn ChannelHandler, &mut Context<'_>),
+    ) {
+        if !self.cx.state.has_panicked {
+            self.call_regardless(callback);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn call_regardless(
+        &mut self,
+        callback: impl FnOnce(&mut dyn ChannelHandler, &mut Context<'_>),
+    ) {
+        if let Err(panic) =
+            guard("a channel's handler", || callback(self.handler.get(), &mut self.cx))
+        {
+            self.cx.state.has_panicked = true;
+            self.cx.begin_close(CloseReason::Failed(panic.into()));
+        }
+    }
+
+    fn deliver_events(&mut self) {
+        if !mem::replace(&mut self.cx.state.told_registered, true) {
+            self.call(|handler, cx| handler.on_registered(cx));
+        }
+        self.cx.take_mail();
+        for _ in 0..self.cx.state.extras.as_ref().map_or(0, |extras| extras.events.len()) {
+            self.replace_handler();
+            match self.cx.state.extras().events.pop_front().filter(|_| !self.cx.state.is_over) {
+                Some(Event::Run(task)) => self.call_regardless(|_, cx| task(cx)),
+                Some(Event::User(event)) => self.call(|handler, cx| handler.on_event(cx, event)),
+                None => {}
+            }
+        }
+        if self.cx.state.phase != Phase::Active {
+            self.cx.advance_connect();
+            self.activate();
+        }
+        self.replace_handler();
+        if let Some(writable) = self.cx.writability_change() {
+            self.cx.state.told_unwritable = !writable;
+            if self.cx.state.accepts_writes() {
+                self.call(|handler, cx| handler.on_writability_changed(cx, writable));
+            }
+        }
+    }
+
+    fn has_events(&self) -> bool {
+        let state = &self.cx.state;
+        !state.is_over
+            && (self.cx.replacement.is_some()
+                || self.cx.writability_change().is_some()
+                || state.extras.as_ref().is_some_and(|extras| !extras.events.is_empty())
+                || state.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail()))
+    }
+
+    pub(super) fn activate(&mut self) {
+        let state = &mut *self.cx.state;
+        if state.phase == Phase::Handshaking && state.handshake().is_none() && !state.is_closing {
+            state.phase = Phase::Active;
+            tracing::debug!(channel = %state.id, peer = ?state.peer, "channel active");
+            self.cx.publish();
+            self.call(|handler, cx| handler.on_active(cx));
+        }
+    }
+
+    pub(super) fn replace_handler(&mut self) {
+        let Some(handler) = self.cx.replacement.take() else { return };
+        self.cx.remove_all_timers();
+        let old = mem::replace(self.handler, handler);
+        self.call_regardless(|_, _| drop(old));
+        self.cx.state.reoffer = true;
+        if self.cx.state.phase == Phase::Active {
+            self.call(|handler, cx| handler.on_active(cx));
+        }
+    }
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(state: &'a mut State, home: &'a Rc<Connection>) -> Self {
+        Self { state, home, lent: 0, unread: 0, replacement: None, writes_left: WRITES_PER_TURN }
+    }
+
+    pub(crate) fn mailbox(&mut self) -> &Arc<Mailbox> {
+        let state = &mut *self.state;
+        if state.mailbox.is_none() {
+            let place = match state.socket.is_none() && state.is_over {
+                true => Place::Gone(state.reason()),
+                false => Place::On(self.home.hub.doorbell(self.home.key)),
+            };
+            let mailbox = Mailbox::new(state.id, place, state.status(), state.accepts_writes());
+            state.mailbox = Some(Arc::new(mailbox));
+        }
+        state.mailbox.as_ref().expect("it has just been made")
+    }
+
+    pub(super) fn publish(&self) {
+        if let Some(mailbox) = &self.state.mailbox {
+            mailbox.publish(self.state.status());
+        }
+    }
+
+    fn writability_change(&self) -> Option<bool> {
+        let (state, queued) = (&self.state, self.state.queued());
+        match state.told_unwritable {
+            true => (queued < state.config.low_water_mark || queued == 0).then_some(true),
+            false => (queued > state.config.high_water_mark).then_some(false),
+        }
+    }
+
+    /// Asks for a turn when the linked channel that is holding this one up has room again.
+    fn await_links(&mut self) {
+        let links = self.state.links();
+        let Some(link) = links.iter().find(|link| link.mailbox.is_backlogged()) else { return };
+        let link = link.clone();
+        if self.state.input != Half::Ended
+            && !mem::replace(&mut self.state.extras().awaits_link, true)
+        {
+            let this = self.channel();
+            link.writable()
+                .on_complete(move |_| this.execute(|cx| cx.state.extras().awaits_link = false));
+        }
+    }
+}

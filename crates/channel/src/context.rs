@@ -1,0 +1,261 @@
+//! A channel as its handler sees it.
+
+use std::any::Any;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use event_loop::LocalLoop;
+use executor_core::NewPromise;
+use socket2::SockRef;
+
+use crate::connection::{Connection, State};
+use crate::handler::Handler;
+use crate::{
+    Address, Bootstrap, BoxError, ByteStage, Channel, ChannelError, ChannelHandler, ChannelId,
+    ChannelPromise, ChannelTimer, CloseReason,
+};
+
+/// What a handler can do with its channel during a call.
+///
+/// No method calls a handler. What a method sets off is delivered after the running call returns.
+///
+/// # Netty
+///
+/// `ChannelHandlerContext`.
+#[doc(alias = "ChannelHandlerContext")]
+pub struct Context<'a> {
+    pub(crate) state: &'a mut State,
+    pub(crate) home: &'a Rc<Connection>,
+    /// The length of the bytes that `on_read` is being lent, and how many it has handed back.
+    pub(crate) lent: usize,
+    pub(crate) unread: usize,
+    pub(crate) replacement: Option<Handler>,
+    pub(crate) writes_left: u32,
+}
+
+/// Writing.
+impl Context<'_> {
+    /// Sends a copy of `bytes`, after everything written before, by any thread.
+    ///
+    /// There is no flush: all that a round of reads writes goes out together when it ends. A write
+    /// is never refused while the output is open, and is ignored once it has been closed.
+    #[doc(alias = "writeAndFlush", alias = "flush")]
+    #[inline]
+    pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
+        self.queue_copy(bytes.as_ref());
+    }
+
+    /// Like [`write`](Self::write), but a large buffer is queued without being copied.
+    pub fn write_shared(&mut self, bytes: Bytes) {
+        if let Some(queue) = self.open_queue() {
+            queue.push_shared(bytes);
+        }
+    }
+
+    /// Promises that everything written so far will have been handed to the system.
+    pub fn flushed(&mut self) -> ChannelPromise {
+        let (completer, promise) = self.event_loop().event_loop().new_promise();
+        match self.open_queue() {
+            Some(queue) => queue.push_mark(completer),
+            None => _ = completer.fail(ChannelError::Closed),
+        }
+        promise.uncancellable()
+    }
+
+    /// Whether there is room to write. Code that writes of its own accord, not in reply, should
+    /// stop when there is none, and go on in [`on_writability_changed`](ChannelHandler::on_writability_changed).
+    #[doc(alias = "isWritable")]
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.state.accepts_writes() && !self.state.is_backlogged()
+    }
+
+    /// How many bytes wait to be sent, counting 96 for each promise.
+    #[doc(alias = "totalPendingWriteBytes")]
+    pub fn queued(&self) -> usize {
+        self.state.queued()
+    }
+
+    /// [`AbstractBootstrap::buffer_replies`](crate::AbstractBootstrap::buffer_replies), for this
+    /// channel alone.
+    pub fn buffer_replies(&mut self, limit: usize) {
+        Arc::make_mut(&mut self.state.config).buffer_replies(limit);
+    }
+}
+
+/// Reading.
+impl Context<'_> {
+    /// Hands back the last `count` bytes of those that `on_read` is being lent. They are offered
+    /// again, with what follows them, when more arrives or when reading resumes.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was lent.
+    #[inline]
+    pub fn unread(&mut self, count: usize) {
+        assert!(count <= self.lent, "cannot hand back {count} bytes: {} were lent", self.lent);
+        self.unread = count;
+    }
+
+    /// Stops the input until [`resume`](Self::resume). The end of input waits too.
+    #[doc(alias = "setAutoRead")]
+    pub fn pause(&mut self) {
+        self.state.paused = true;
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    #[doc(alias = "setAutoRead", alias = "read")]
+    pub fn resume(&mut self) {
+        self.state.reoffer |= std::mem::take(&mut self.state.paused);
+    }
+
+    /// Whether input is being held back: by `pause`, by back-pressure or by a close. A handler that
+    /// finds many requests in one read should then stop, and hand the rest back.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.state.is_paused()
+    }
+
+    /// Makes this channel and `other` pause each other: each is read only while the other is
+    /// writable. For proxies. It takes the place of each one's own back-pressure.
+    pub fn link(&mut self, other: &Channel) {
+        let this = self.channel();
+        self.state.extras().links.push(other.unowned());
+        other.execute(|other| other.state.extras().links.push(this));
+    }
+}
+
+/// Closing.
+impl Context<'_> {
+    /// Closes without losing anything: discards further input, sends what is queued, ends the
+    /// output, and waits up to 2 s for the peer to do the same. Gives up, with an error, after 30 s
+    /// in which the peer took nothing.
+    ///
+    /// # Netty
+    ///
+    /// Netty's `close` is [`abort`](Self::abort).
+    pub fn close(&mut self) {
+        self.begin_close(if self.state.input_ended() {
+            CloseReason::PeerClosed
+        } else {
+            CloseReason::Closed
+        });
+    }
+
+    /// [Closes](Self::close) the channel, with `error` as the reason.
+    pub fn fail(&mut self, error: impl Into<BoxError>) {
+        self.begin_close(CloseReason::Failed(ChannelError::other(error)));
+    }
+
+    /// Closes at once, discarding what is queued.
+    pub fn abort(&mut self) {
+        self.begin_abort(CloseReason::Aborted);
+    }
+
+    /// Sends what is queued and ends the output, but goes on reading.
+    #[doc(alias = "shutdownOutput")]
+    pub fn shutdown_output(&mut self) {
+        self.finish_output();
+    }
+
+    /// Logs `reason` as a warning, if it is an error.
+    pub fn log_failure(&self, reason: &CloseReason) {
+        if let Some(error) = reason.error() {
+            let error = error.to_string();
+            tracing::warn!(channel = %self.id(), peer = ?self.state.peer, ?error, "channel failed");
+        }
+    }
+}
+
+/// Timers, state and everything else.
+impl Context<'_> {
+    /// Calls [`on_timer`](ChannelHandler::on_timer) after `delay`. The timer follows the channel to
+    /// another loop, and ends with it.
+    pub fn schedule(&mut self, delay: Duration) -> ChannelTimer {
+        self.add_timer(self.event_loop().local().now() + delay)
+    }
+
+    /// Returns false if the timer has fired or was cancelled already.
+    pub fn cancel_timer(&mut self, timer: ChannelTimer) -> bool {
+        self.remove_timer(timer)
+    }
+
+    /// Lends this loop's `T`, which starts as `T::default()` and which all its channels share.
+    ///
+    /// # Panics
+    ///
+    /// If the same `T` is already lent, further up the stack.
+    #[inline]
+    pub fn with_state<T: Default + 'static, R>(
+        &mut self,
+        use_it: impl FnOnce(&mut Self, &mut T) -> R,
+    ) -> R {
+        let home = self.home;
+        home.hub.event_loop.with_state(|state| use_it(self, state))
+    }
+
+    /// Puts `handler` in the running one's place once this call returns. It gets `on_active`, and
+    /// then whatever was handed back. The old handler is dropped, with its timers.
+    pub fn replace_handler(&mut self, handler: impl ChannelHandler) {
+        self.replacement = Some(Handler::Pinned(Box::new(handler)));
+    }
+
+    /// Adds a stage between the handler and any others. Bytes written so far go out as they would
+    /// have; bytes handed back, and all later ones, pass through it.
+    pub fn add_stage(&mut self, stage: impl ByteStage) {
+        self.push_stage(Box::new(stage));
+    }
+
+    /// The channel's first stage of type `S`.
+    pub fn stage<S: ByteStage>(&self) -> Option<&S> {
+        self.state.layers.iter().find_map(|layer| (&*layer.stage as &dyn Any).downcast_ref())
+    }
+
+    /// A handle for other threads and other channels. It does not keep the loop running.
+    pub fn channel(&mut self) -> Channel {
+        Channel::new(self.mailbox().clone(), None)
+    }
+
+    /// A bootstrap whose channels use this one's loop and transport, with the default settings.
+    pub fn bootstrap(&self) -> Bootstrap {
+        Bootstrap::beside(self.event_loop(), &self.state.config)
+    }
+
+    /// The channel's loop.
+    #[doc(alias = "executor")]
+    #[inline]
+    pub fn event_loop(&self) -> &LocalLoop {
+        &self.home.hub.event_loop
+    }
+
+    /// The channel's id.
+    pub fn id(&self) -> ChannelId {
+        self.state.id
+    }
+
+    /// This side's address, while there is a socket.
+    #[doc(alias = "localAddress")]
+    pub fn local_addr(&self) -> Option<Address> {
+        self.state.socket.as_ref()?.local_addr()
+    }
+
+    /// The peer's address. An IP address is still known after the channel has ended.
+    #[doc(alias = "remoteAddress")]
+    pub fn peer_addr(&self) -> Option<Address> {
+        self.state.peer.map(Address::Inet).or_else(|| self.state.socket.as_ref()?.peer_addr())
+    }
+
+    /// The system's socket, if there is one, for options that the bootstrap has no method for.
+    pub fn os_socket(&self) -> Option<SockRef<'_>> {
+        self.state.socket.as_ref()?.os_socket()
+    }
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.id()).finish()
+    }
+}

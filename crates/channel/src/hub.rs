@@ -1,0 +1,166 @@
+//! What the channels of one loop have in common.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use event_loop::{LocalLoop, Registration, SingleThreadEventLoop};
+use executor_core::Task;
+use scheduled::{Time, TimerId};
+use single_thread::{ShutdownHold, ShutdownPhase, Urgency};
+use slab::Slab;
+
+use crate::config::READ_BUFFER;
+use crate::queue::Pool;
+use crate::transport::{Endpoint, Readiness};
+
+pub(crate) struct Hub {
+    pub(crate) event_loop: LocalLoop,
+    pub(crate) pool: Pool,
+    /// Turns never nest, so one is enough.
+    pub(crate) read_buffer: RefCell<Vec<u8>>,
+    remote: Arc<dyn SingleThreadEventLoop>,
+    residents: RefCell<Slab<(Rc<dyn Endpoint>, Registration)>>,
+    /// Held while there are residents, so that a shutdown waits for them to close.
+    hold: RefCell<Option<ShutdownHold>>,
+    is_closing: Cell<bool>,
+}
+
+/// An endpoint's place on its loop. While it has one, it counts as a registered channel and a
+/// shutdown waits for it.
+pub struct Residence {
+    hub: Rc<Hub>,
+    key: usize,
+}
+
+impl Residence {
+    /// Adds the endpoint that `make` builds, and calls its `ready` when this iteration ends.
+    pub fn admit<E: Endpoint>(event_loop: &LocalLoop, make: impl FnOnce(Self) -> E) -> Rc<E> {
+        let hub = Hub::of(event_loop);
+        hub.admit(|key| make(Self { hub: hub.clone(), key }))
+    }
+
+    /// The loop.
+    pub fn event_loop(&self) -> &LocalLoop {
+        &self.hub.event_loop
+    }
+
+    /// For [`Endpoint::waker`].
+    pub fn waker(&self) -> Waker {
+        Arc::new(self.hub.doorbell(self.key)).into()
+    }
+
+    /// Gives the place up. Call it once.
+    pub fn leave(&self) {
+        self.hub.evict(self.key);
+    }
+}
+
+impl std::fmt::Debug for Residence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Residence").field(&self.hub.event_loop).finish()
+    }
+}
+
+impl Hub {
+    pub(crate) fn of(event_loop: &LocalLoop) -> Rc<Self> {
+        event_loop.storage(|| Self {
+            event_loop: event_loop.clone(),
+            pool: Pool::default(),
+            read_buffer: RefCell::new(vec![0; READ_BUFFER]),
+            remote: event_loop.event_loop().to_loop(),
+            residents: RefCell::default(),
+            hold: RefCell::default(),
+            is_closing: Cell::new(false),
+        })
+    }
+
+    /// Adds the resident that `make` builds from its key, and gives it a first turn soon.
+    pub(crate) fn admit<R: Endpoint>(self: &Rc<Self>, make: impl FnOnce(usize) -> R) -> Rc<R> {
+        let mut residents = self.residents.borrow_mut();
+        let resident = Rc::new(make(residents.vacant_key()));
+        residents.insert((resident.clone(), self.event_loop.add_registration()));
+        let (local, hub) = (self.event_loop.local(), Rc::downgrade(self));
+        (self.hold.borrow_mut())
+            .get_or_insert_with(|| local.hold_shutdown(move |phase| Self::close_all(&hub, phase)));
+
+        let (newcomer, is_late) = (resident.clone(), self.is_closing.get());
+        local.defer(move || {
+            newcomer.clone().ready(Readiness::default());
+            if is_late {
+                newcomer.shut_down(ShutdownPhase::Begun);
+            }
+        });
+        resident
+    }
+
+    pub(crate) fn evict(&self, key: usize) {
+        let _resident = self.residents.borrow_mut().try_remove(key);
+        if self.residents.borrow().is_empty() {
+            self.hold.take();
+        }
+    }
+
+    pub(crate) fn resident(&self, key: usize) -> Option<Rc<dyn Endpoint>> {
+        Some(self.residents.borrow().get(key)?.0.clone())
+    }
+
+    pub(crate) fn doorbell(&self, key: usize) -> Doorbell {
+        Doorbell { event_loop: self.remote.clone(), key }
+    }
+
+    /// Sets a timer that goes on working during a shutdown.
+    pub(crate) fn set_alarm(
+        &self,
+        deadline: Time,
+        task: impl FnOnce() + 'static,
+    ) -> Option<TimerId> {
+        Some(self.hold.borrow().as_ref()?.schedule_at(deadline, task))
+    }
+
+    /// Netty: `NioEventLoop#closeAll`.
+    fn close_all(hub: &Weak<Self>, phase: ShutdownPhase) {
+        let Some(hub) = hub.upgrade() else { return };
+        hub.is_closing.set(true);
+        // A handler's last words may open a channel. When time is up, that gets one sweep more.
+        for _ in 0..if phase == ShutdownPhase::Overdue { 2 } else { 1 } {
+            let residents: Vec<_> =
+                hub.residents.borrow().iter().map(|(_, it)| it.0.clone()).collect();
+            residents.into_iter().for_each(|resident| resident.shut_down(phase));
+        }
+    }
+}
+
+/// Gives a resident a turn, from any thread. One that outlives its resident may give a newer one a
+/// needless turn, which is harmless.
+#[derive(Clone)]
+pub(crate) struct Doorbell {
+    pub(crate) event_loop: Arc<dyn SingleThreadEventLoop>,
+    pub(crate) key: usize,
+}
+
+impl Doorbell {
+    pub(crate) fn ring(&self) {
+        self.ring_with(Readiness::default());
+    }
+
+    /// A tail task, so that one turn serves all that an iteration's tasks have written.
+    fn ring_with(&self, readiness: Readiness) {
+        let key = self.key;
+        let answer = Task::new(move || {
+            let hub = LocalLoop::current().and_then(|event_loop| event_loop.stored::<Hub>());
+            if let Some(resident) = hub.and_then(|hub| hub.resident(key)) {
+                resident.ready(readiness);
+            }
+        });
+        // A loop that refuses has ended its channels, or is about to.
+        let _ = self.event_loop.execute_tail_task(answer, Urgency::Forced);
+    }
+}
+
+impl Wake for Doorbell {
+    fn wake(self: Arc<Self>) {
+        self.ring_with(Readiness::ANYTHING);
+    }
+}

@@ -1,0 +1,174 @@
+//! Bytes that wait: small writes side by side in one buffer, large ones by reference.
+
+use std::collections::VecDeque;
+use std::{iter, mem};
+
+use bytes::{Buf, Bytes};
+
+use crate::ChannelError;
+use crate::error::ChannelCompleter;
+
+/// Below this, copying `Bytes` is cheaper than another slice in the system call.
+const SHARE_FROM: usize = 2048;
+/// What a promise is counted as, so that empty writes cannot pile up unseen. As in Netty.
+const MARK_COST: usize = 96;
+
+/// Netty: `ChannelOutboundBuffer`.
+#[derive(Default)]
+pub(crate) struct ByteQueue {
+    /// The copied bytes; those before `start` have been consumed.
+    copied: Vec<u8>,
+    start: usize,
+    /// How many bytes have been cut off the front of `copied`.
+    trimmed: u64,
+    /// Each with the number of bytes that were ever copied before it.
+    shared: VecDeque<(u64, Bytes)>,
+    shared_len: usize,
+    consumed: u64,
+    /// Promises, each with the value of `consumed` that fulfils it.
+    marks: VecDeque<(u64, ChannelCompleter)>,
+}
+
+impl ByteQueue {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.copied.len() - self.start + self.shared_len
+    }
+
+    /// The size that counts against the water marks.
+    #[inline]
+    pub(crate) fn cost(&self) -> usize {
+        self.len() + self.marks.len() * MARK_COST
+    }
+
+    /// The buffer that small writes go to. It may only be added to.
+    #[inline]
+    pub(crate) fn back(&mut self) -> &mut Vec<u8> {
+        &mut self.copied
+    }
+
+    pub(crate) fn push_shared(&mut self, bytes: Bytes) {
+        if bytes.len() < SHARE_FROM {
+            return self.copied.extend_from_slice(&bytes);
+        }
+        self.shared_len += bytes.len();
+        self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes));
+    }
+
+    /// Adds a promise that all that is queued now will be consumed.
+    pub(crate) fn push_mark(&mut self, completer: ChannelCompleter) {
+        self.marks.push_back((self.consumed + self.len() as u64, completer));
+    }
+
+    /// The next promise whose bytes have been consumed.
+    pub(crate) fn pop_passed_mark(&mut self) -> Option<ChannelCompleter> {
+        Some(self.marks.pop_front_if(|(at, _)| *at <= self.consumed)?.1)
+    }
+
+    /// Moves everything in `other` to the back of this queue.
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        if self.cost() == 0 && other.len() >= SHARE_FROM {
+            return mem::swap(self, other);
+        }
+        let end = self.consumed + self.len() as u64;
+        let rebase =
+            |(at, completer): (u64, _)| (end + at.saturating_sub(other.consumed), completer);
+        self.marks.extend(other.marks.drain(..).map(rebase));
+        while other.len() > 0 {
+            let copied = other.copied_front();
+            self.copied.extend_from_slice(copied);
+            other.consume(copied.len());
+            if let Some((_, bytes)) = other.shared.pop_front() {
+                other.shared_len -= bytes.len();
+                self.push_shared(bytes);
+            }
+        }
+    }
+
+    /// The bytes in order, as non-empty slices.
+    pub(crate) fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let mut from = self.start;
+        let shared =
+            self.shared.iter().map(|(at, bytes)| ((at - self.trimmed) as usize, &bytes[..]));
+        (shared.chain(iter::once((self.copied.len(), &[][..]))))
+            .flat_map(move |(to, bytes)| [&self.copied[mem::replace(&mut from, to)..to], bytes])
+            .filter(|slice| !slice.is_empty())
+    }
+
+    /// The first of [`slices`](Self::slices). It is everything, if nothing shared was queued.
+    #[inline]
+    pub(crate) fn front(&self) -> &[u8] {
+        match (self.copied_front(), self.shared.front()) {
+            ([], Some((_, bytes))) => bytes,
+            (copied, _) => copied,
+        }
+    }
+
+    pub(crate) fn consume(&mut self, mut count: usize) {
+        self.consumed += count as u64;
+        loop {
+            let copied = self.copied_front().len().min(count);
+            (self.start, count) = (self.start + copied, count - copied);
+            let Some((_, bytes)) = self.shared.front_mut().filter(|_| count > 0) else { break };
+            let shared = bytes.len().min(count);
+            bytes.advance(shared);
+            (self.shared_len, count) = (self.shared_len - shared, count - shared);
+            self.shared.pop_front_if(|(_, bytes)| bytes.is_empty());
+        }
+        // Only once most of the buffer is spent, so that the moving is paid for by the consuming.
+        if self.start >= self.copied.len() - self.start {
+            self.copied.drain(..self.start);
+            self.trimmed += mem::take(&mut self.start) as u64;
+        }
+    }
+
+    /// Drops the bytes and fails the promises.
+    pub(crate) fn fail(self, error: &ChannelError) {
+        for (_, completer) in self.marks {
+            completer.fail(error.clone());
+        }
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.copied.capacity()
+            + (self.shared.capacity() + self.marks.capacity()) * size_of::<Bytes>()
+    }
+
+    #[inline]
+    fn copied_front(&self) -> &[u8] {
+        let end =
+            self.shared.front().map_or(self.copied.len(), |(at, _)| (at - self.trimmed) as usize);
+        &self.copied[self.start..end]
+    }
+}
+
+/// A place for a queue, which is empty while there is nothing to hold.
+pub(crate) type Slot = Option<Box<ByteQueue>>;
+
+/// A loop's spare queues, so that an idle channel owns none and a busy one allocates none.
+#[derive(Default)]
+pub(crate) struct Pool(std::cell::RefCell<Vec<Slot>>);
+
+impl Pool {
+    const MOST_QUEUES: usize = 32;
+    const LARGEST_QUEUE: usize = 512 * 1024;
+
+    #[inline]
+    pub(crate) fn fill<'a>(&self, slot: &'a mut Slot) -> &'a mut ByteQueue {
+        slot.get_or_insert_with(|| self.0.borrow_mut().pop().flatten().unwrap_or_default())
+    }
+
+    /// Takes the queue back if it is empty.
+    pub(crate) fn reclaim(&self, slot: &mut Slot) {
+        let Some(queue) = slot.take_if(|queue| queue.cost() == 0) else { return };
+        let mut spare = self.0.borrow_mut();
+        if spare.len() < Self::MOST_QUEUES && queue.capacity() <= Self::LARGEST_QUEUE {
+            spare.push(Some(queue));
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn cost(slot: &Slot) -> usize {
+    slot.as_ref().map_or(0, |queue| queue.cost())
+}

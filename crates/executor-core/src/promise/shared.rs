@@ -1,0 +1,337 @@
+//! The promise protocol: the state that both sides share, under one lock.
+//!
+//! - P1. The status leaves "pending" once, under the lock, together with the outcome. Otherwise
+//!   two writers, or a writer and a canceller, could both win.
+//! - P2. A waiter, waker or listener is enrolled under the same lock that shows the promise to be
+//!   pending. Otherwise completion could slip in between and never tell it.
+//! - P3. One thread at a time notifies listeners, and it stops only when it sees none left, under
+//!   the lock. Otherwise listeners could overlap, swap places or be left behind.
+//! - P4. Listeners, hooks, wakers and destructors run with the lock released.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::{Arc, PoisonError};
+#[cfg(not(all(test, loom)))]
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+#[cfg(all(test, loom))]
+use loom::sync::{Condvar, Mutex, MutexGuard};
+
+use super::PromiseError;
+use crate::{
+    AlreadyDone, EventExecutor, EventExecutorGroup, Execute, Failure, ImmediateEventExecutor, Task,
+    WouldDeadlock, guard,
+};
+
+/// Netty: `DefaultPromise#MAX_LISTENER_STACK_DEPTH`.
+const MAX_NESTING: u32 = 8;
+
+thread_local! {
+    static NESTING: Cell<u32> = const { Cell::new(0) };
+}
+
+pub(super) struct Shared<T, E> {
+    state: Mutex<State<T, E>>,
+    done: Condvar,
+    pub(super) home: Home,
+}
+
+struct State<T, E> {
+    status: Status,
+    outcome: Option<Result<T, E>>,
+    /// Set once there may be several readers. Until then the only one takes the outcome.
+    copy: Option<CopyOutcome<T, E>>,
+    listeners: BTreeMap<u64, Listener<T, E>>,
+    wakers: BTreeMap<u64, Waker>,
+    next_id: u64,
+    on_cancel: Option<Task>,
+    cancel_on_drop: bool,
+    has_waiters: bool,
+    notifying: bool,
+}
+
+type Listener<T, E> = Box<dyn FnOnce(Result<T, E>) + Send>;
+type CopyOutcome<T, E> = fn(&Result<T, E>) -> Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Status {
+    Pending,
+    Uncancellable,
+    Completed,
+    Cancelled,
+}
+
+/// Where listeners run, and which threads may not wait.
+#[derive(Clone)]
+pub(super) enum Home {
+    Anywhere,
+    Executor(Arc<dyn EventExecutor>),
+    /// Notifies wherever it is completed, and depends on the threads on which this says true.
+    Threads(Arc<dyn Fn() -> bool + Send + Sync>),
+}
+
+impl<T, E> Shared<T, E> {
+    pub(super) fn new(home: Home) -> Self {
+        let state = State {
+            status: Status::Pending,
+            outcome: None,
+            copy: None,
+            listeners: BTreeMap::new(),
+            wakers: BTreeMap::new(),
+            next_id: 0,
+            on_cancel: None,
+            cancel_on_drop: false,
+            has_waiters: false,
+            notifying: false,
+        };
+        Self { state: Mutex::new(state), done: Condvar::new(), home }
+    }
+
+    pub(super) fn status(&self) -> Status {
+        self.lock().status
+    }
+
+    pub(super) fn share(&self)
+    where
+        T: Clone,
+        E: Clone,
+    {
+        self.lock().copy = Some(Result::clone);
+    }
+
+    pub(super) fn outcome(&self) -> Option<Result<T, E>> {
+        self.lock().outcome()
+    }
+
+    pub(super) fn set_uncancellable(&self) -> bool {
+        let mut state = self.lock();
+        if state.status == Status::Pending {
+            state.status = Status::Uncancellable;
+        }
+        state.status != Status::Cancelled
+    }
+
+    pub(super) fn cancel_on_drop(&self) {
+        self.lock().cancel_on_drop = true;
+    }
+
+    pub(super) fn on_cancel(&self, hook: Task) {
+        let mut state = self.lock();
+        let status = state.status;
+        let left_over = if status.is_done() { Some(hook) } else { state.on_cancel.replace(hook) };
+        drop(state);
+        if let (Status::Cancelled, Some(hook)) = (status, left_over) {
+            run_hook(hook);
+        }
+    }
+
+    /// Waits for the promise, and says whether it is done.
+    pub(super) fn block(&self, timeout: Option<Duration>) -> Result<bool, WouldDeadlock> {
+        let would_deadlock = self.home.needs_current_thread();
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut state = self.lock();
+        while !state.status.is_done() {
+            if would_deadlock {
+                return Err(WouldDeadlock);
+            }
+            state.has_waiters = true; // P2
+            state = match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+                None => self.done.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Some(Duration::ZERO) => return Ok(false),
+                Some(left) => {
+                    self.done.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+            };
+        }
+        Ok(true)
+    }
+
+    pub(super) fn poll(&self, id: &mut Option<u64>, waker: &Waker) -> Poll<Result<T, E>> {
+        let waker = waker.clone();
+        let mut state = self.lock();
+        if state.status.is_done() {
+            return Poll::Ready(state.outcome().expect("a promise is not polled once it is ready"));
+        }
+        let id = *id.get_or_insert_with(|| state.next_id());
+        let _replaced = state.wakers.insert(id, waker); // P2
+        drop(state);
+        Poll::Pending
+    }
+
+    pub(super) fn forget_waker(&self, id: u64) {
+        let _waker = self.lock().wakers.remove(&id);
+    }
+
+    pub(super) fn remove_listener(&self, id: u64) -> bool {
+        let listener = self.lock().listeners.remove(&id);
+        listener.is_some()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T, E>> {
+        // Only a value's `clone` can panic under the lock, and that changes nothing.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
+    pub(super) fn complete(self: &Arc<Self>, outcome: Result<T, E>) -> Result<(), AlreadyDone> {
+        let state = self.lock();
+        if state.status.is_done() {
+            return Err(AlreadyDone);
+        }
+        self.settle(state, Status::Completed, outcome);
+        Ok(())
+    }
+
+    pub(super) fn cancel(self: &Arc<Self>) -> bool {
+        let cancelled = Err(Failure::Cancelled.into());
+        let state = self.lock();
+        if state.status != Status::Pending {
+            return false;
+        }
+        self.settle(state, Status::Cancelled, cancelled);
+        true
+    }
+
+    pub(super) fn abandon(self: &Arc<Self>) {
+        let state = self.lock();
+        if state.status == Status::Pending && state.cancel_on_drop {
+            self.settle(state, Status::Cancelled, Err(Failure::Cancelled.into()));
+        } else if !state.status.is_done() {
+            self.settle(state, Status::Completed, Err(Failure::Abandoned.into()));
+        }
+    }
+
+    pub(super) fn add_listener(self: &Arc<Self>, listener: Listener<T, E>) -> u64 {
+        let mut state = self.lock();
+        let id = state.next_id();
+        state.listeners.insert(id, listener); // P2
+        let needs_notifier = state.status.is_done() && !state.notifying;
+        drop(state);
+        if needs_notifier {
+            self.notify_listeners();
+        }
+        id
+    }
+
+    fn settle(
+        self: &Arc<Self>,
+        mut state: MutexGuard<'_, State<T, E>>,
+        status: Status,
+        outcome: Result<T, E>,
+    ) {
+        (state.status, state.outcome) = (status, Some(outcome)); // P1
+        let wakers = mem::take(&mut state.wakers);
+        let hook = state.on_cancel.take();
+        let (has_waiters, has_listeners) = (state.has_waiters, !state.listeners.is_empty());
+        drop(state); // P4
+
+        if let (Status::Cancelled, Some(hook)) = (status, hook) {
+            run_hook(hook);
+        }
+        if has_waiters {
+            self.done.notify_all();
+        }
+        wakers.into_values().for_each(Waker::wake);
+        if has_listeners {
+            self.notify_listeners();
+        }
+    }
+
+    /// Netty: `DefaultPromise#notifyListeners`.
+    fn notify_listeners(self: &Arc<Self>) {
+        let executor = match &self.home {
+            Home::Executor(executor) => &**executor,
+            _ => &ImmediateEventExecutor,
+        };
+        if executor.in_event_loop() && NESTING.get() < MAX_NESTING {
+            return self.notify_listeners_now();
+        }
+        let notification = Notification(Some(self.clone()));
+        let _ = executor.force_task(Task::new(move || notification.deliver()));
+    }
+
+    fn notify_listeners_now(&self) {
+        let mut state = self.lock();
+        if mem::replace(&mut state.notifying, true) {
+            return; // P3
+        }
+        while let Some((_, listener)) = state.listeners.pop_first() {
+            drop(state); // P4
+            nested(|| {
+                let _ = guard("a promise listener", || {
+                    listener(self.outcome().expect("listeners run once there is an outcome"));
+                });
+            });
+            state = self.lock();
+        }
+        state.notifying = false; // P3
+    }
+}
+
+impl<T, E> State<T, E> {
+    fn outcome(&mut self) -> Option<Result<T, E>> {
+        match self.copy {
+            Some(copy) => self.outcome.as_ref().map(copy),
+            None => self.outcome.take(),
+        }
+    }
+
+    fn next_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id
+    }
+}
+
+impl Status {
+    pub(super) fn is_done(self) -> bool {
+        matches!(self, Self::Completed | Self::Cancelled)
+    }
+}
+
+impl Home {
+    pub(super) fn needs_current_thread(&self) -> bool {
+        match self {
+            Self::Anywhere => false,
+            Self::Executor(executor) => executor.needs_current_thread(),
+            Self::Threads(needs_current_thread) => needs_current_thread(),
+        }
+    }
+}
+
+/// A queued call of the listeners. If its executor refuses or drops it, it delivers itself.
+struct Notification<T: Send + 'static, E: PromiseError>(Option<Arc<Shared<T, E>>>);
+
+impl<T: Send + 'static, E: PromiseError> Notification<T, E> {
+    fn deliver(mut self) {
+        if let Some(shared) = self.0.take() {
+            shared.notify_listeners_now();
+        }
+    }
+}
+
+impl<T: Send + 'static, E: PromiseError> Drop for Notification<T, E> {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0.take() {
+            let _ = ImmediateEventExecutor.execute(move || shared.notify_listeners_now());
+        }
+    }
+}
+
+/// A hook may cancel another promise, and so on, so hooks share the listeners' limit on nesting.
+fn run_hook(hook: Task) {
+    if NESTING.get() < MAX_NESTING {
+        nested(|| hook.run());
+    } else {
+        let _ = ImmediateEventExecutor.execute_task(hook);
+    }
+}
+
+fn nested(guarded: impl FnOnce()) {
+    NESTING.set(NESTING.get() + 1);
+    guarded();
+    NESTING.set(NESTING.get() - 1);
+}

@@ -1,0 +1,137 @@
+//! Type-erased closures that are stored inline when small.
+//!
+//! This module is `unsafe` because boxing is most of what a task costs: see "Inline tasks" in
+//! `docs/performance.md`. Its one invariant is that `storage` holds a live value of the type that
+//! `vtable` was made for, from construction until exactly one of `call` and `drop` consumes it.
+#![allow(unsafe_code)]
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+use crate::guard;
+
+/// A closure that runs once, on any thread.
+///
+/// Closures that capture up to three words need no allocation; larger ones are boxed.
+///
+/// # Netty
+///
+/// `Runnable`.
+#[doc(alias = "Runnable")]
+#[derive(Debug)]
+pub struct Task(LocalTask);
+
+impl Task {
+    /// Erases the type of `closure`.
+    #[inline]
+    pub fn new(closure: impl FnOnce() + Send + 'static) -> Self {
+        Self(LocalTask::new(closure))
+    }
+
+    /// Runs the closure. A panic is logged and goes no further.
+    #[inline]
+    pub fn run(self) {
+        self.0.run();
+    }
+}
+
+// SAFETY: the only constructor requires a `Send` closure.
+unsafe impl Send for Task {}
+// SAFETY: a shared reference reaches the vtable, never the closure.
+unsafe impl Sync for Task {}
+
+/// A [`Task`] that stays on the thread that made it, so its closure need not be `Send`.
+pub struct LocalTask {
+    vtable: &'static VTable,
+    storage: Storage,
+    not_send: PhantomData<*mut ()>,
+}
+
+impl LocalTask {
+    /// Erases the type of `closure`.
+    #[inline]
+    pub fn new<F: FnOnce() + 'static>(closure: F) -> Self {
+        if fits::<F>() {
+            Self::store::<F, F>(closure)
+        } else {
+            Self::store::<F, Box<F>>(Box::new(closure))
+        }
+    }
+
+    /// Runs the closure. A panic is logged and goes no further.
+    ///
+    /// # Netty
+    ///
+    /// `AbstractEventExecutor#safeExecute`.
+    #[doc(alias = "safeExecute")]
+    #[inline]
+    pub fn run(self) {
+        let mut task = ManuallyDrop::new(self);
+        // SAFETY: the storage is live, and `ManuallyDrop` keeps `drop` from consuming it again.
+        unsafe { (task.vtable.call)(&mut task.storage) }
+    }
+
+    /// Stores `S`, which is the closure `F` or a box around it.
+    #[inline]
+    fn store<F, S: FnOnce() + 'static>(stored: S) -> Self {
+        assert!(fits::<S>(), "only what fits is stored inline");
+        let mut storage = Storage::uninit();
+        // SAFETY: the storage is large enough and aligned for `S`, as just asserted.
+        unsafe { storage.as_mut_ptr().cast::<S>().write(stored) };
+        let vtable =
+            const { &VTable { call: call::<F, S>, drop: discard::<F, S>, name: type_name::<F> } };
+        Self { vtable, storage, not_send: PhantomData }
+    }
+}
+
+impl From<Task> for LocalTask {
+    #[inline]
+    fn from(task: Task) -> Self {
+        task.0
+    }
+}
+
+impl Drop for LocalTask {
+    fn drop(&mut self) {
+        // SAFETY: the storage is live, since `run` suppresses this destructor.
+        unsafe { (self.vtable.drop)(&mut self.storage) }
+    }
+}
+
+impl fmt::Debug for LocalTask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str((self.vtable.name)())
+    }
+}
+
+type Storage = MaybeUninit<[usize; 3]>;
+
+struct VTable {
+    call: unsafe fn(&mut Storage),
+    drop: unsafe fn(&mut Storage),
+    name: fn() -> &'static str,
+}
+
+const fn fits<F>() -> bool {
+    size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>()
+}
+
+/// # Safety
+///
+/// `storage` must hold a live `S`, and is dead afterwards.
+unsafe fn call<F, S: FnOnce()>(storage: &mut Storage) {
+    // SAFETY: the caller's promise.
+    let stored = unsafe { storage.as_ptr().cast::<S>().read() };
+    let _ = guard(type_name::<F>(), stored);
+}
+
+/// # Safety
+///
+/// As for [`call`].
+unsafe fn discard<F, S>(storage: &mut Storage) {
+    // SAFETY: the caller's promise.
+    let stored = unsafe { storage.as_ptr().cast::<S>().read() };
+    let _ = guard(type_name::<F>(), || drop(stored));
+}

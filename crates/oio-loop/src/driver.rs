@@ -1,0 +1,115 @@
+//! The loop that serves one channel at a time.
+
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+use std::sync::Weak;
+use std::time::Duration;
+
+use event_loop::scheduled::TimerId;
+use event_loop::{LocalLoop, LoopCore, RegisterError, Registrable, forward_event_loop};
+use single_thread::{Driver, Handle, Settings, Tools};
+
+use crate::bell::Bell;
+use crate::group::{LoopId, Pool};
+use crate::watch::Watch;
+
+/// An event loop that has one channel at a time. Its group makes it, and uses it again.
+#[derive(Clone, Debug)]
+pub struct ThreadPerChannelEventLoop(pub(crate) Handle<LoopCore>);
+
+impl ThreadPerChannelEventLoop {
+    pub(crate) fn new(settings: &Settings, pool: Weak<Pool>, id: LoopId) -> io::Result<Self> {
+        let bell = Bell::new()?;
+        let core = LoopCore::new(settings, bell.clone().into(), move |here| OioDriver {
+            watch: here.storage(|| Watch::new(bell)),
+            tenancy: here.storage(Tenancy::default),
+            here: here.clone(),
+            pool,
+            id,
+        });
+        Ok(Self(Handle::new(core, settings)))
+    }
+}
+
+forward_event_loop!(@chain ThreadPerChannelEventLoop, 0);
+
+struct OioDriver {
+    here: LocalLoop,
+    watch: Rc<Watch>,
+    tenancy: Rc<Tenancy>,
+    pool: Weak<Pool>,
+    id: LoopId,
+}
+
+impl Driver for OioDriver {
+    fn add_task_wakes_up() -> bool {
+        true
+    }
+
+    /// Netty: `ThreadPerChannelEventLoop#run`.
+    fn run(&mut self, executor: &Tools) {
+        while executor.next_iteration() {
+            if let Some(task) = executor.take_task(|timeout| self.watch.wait(timeout)) {
+                task.run();
+            }
+            self.watch.serve_channel();
+            executor.after_running_all_tasks();
+
+            if executor.is_shutting_down() {
+                // This also closes the channel, and waits for it.
+                if executor.confirm_shutdown() {
+                    return;
+                }
+            } else if self.channel_has_left() {
+                executor.run_all_tasks();
+                self.deregister();
+            }
+        }
+    }
+}
+
+impl OioDriver {
+    fn channel_has_left(&self) -> bool {
+        self.tenancy.is_let.get() && self.here.event_loop().registered_channels() == 0
+    }
+
+    /// Returns the loop to its group, and ends it if nobody wants it for a while.
+    fn deregister(&self) {
+        self.tenancy.is_let.set(false);
+        let Some(idle_timeout) = self.pool.upgrade().map(|pool| pool.release(self.id)) else {
+            return;
+        };
+        if idle_timeout < Duration::MAX {
+            let (pool, id) = (self.pool.clone(), self.id);
+            let expire = move || pool.upgrade().into_iter().for_each(|pool| pool.expire(id));
+            self.tenancy.expiry.set(Some(self.here.local().schedule(idle_timeout, expire)));
+        }
+    }
+}
+
+/// Netty: the `ch` field.
+#[derive(Default)]
+struct Tenancy {
+    /// The group has sent a channel, whether or not that could register.
+    is_let: Cell<bool>,
+    expiry: Cell<Option<TimerId>>,
+}
+
+/// A channel that the group has chosen a loop for. Netty: `ThreadPerChannelEventLoop#register`.
+pub(crate) struct Tenant(pub(crate) Box<dyn Registrable>);
+
+impl Registrable for Tenant {
+    fn attach(self: Box<Self>, here: &LocalLoop) -> Result<(), RegisterError> {
+        let tenancy = here.storage(Tenancy::default);
+        tenancy.is_let.set(true);
+        if let Some(expiry) = tenancy.expiry.take() {
+            here.local().cancel(expiry);
+        }
+        self.0.attach(here)
+    }
+
+    fn refused(self: Box<Self>, error: &RegisterError) {
+        self.0.refused(error);
+    }
+}

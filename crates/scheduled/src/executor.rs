@@ -1,0 +1,97 @@
+//! The trait that this layer adds to the chain, and its closure forms.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use executor_core::{EventExecutor, Promise, Rejected, Task};
+
+use crate::timers::Repeat;
+use crate::{Clock, Time, Timers, ZeroPeriod, job};
+
+/// An executor with timers. The methods that set them are in [`Schedule`].
+///
+/// # Netty
+///
+/// `AbstractScheduledEventExecutor`.
+#[doc(alias = "AbstractScheduledEventExecutor")]
+pub trait ScheduledEventExecutor: EventExecutor {
+    /// The clock that deadlines are read on.
+    fn clock(&self) -> &Clock;
+
+    /// The timer queue, if the caller is running on this executor. No other thread touches it.
+    #[doc(alias = "scheduledTaskQueue")]
+    fn timers(&self) -> Option<Timers>;
+
+    /// Carries another thread's `change` to the timer queue, before any more timers fire.
+    ///
+    /// A change that adds a timer gives its `deadline`. The executor need only be woken if it
+    /// would sleep past that, or if changes are piling up.
+    ///
+    /// # Errors
+    ///
+    /// Hands the change back if the executor has shut down, or is too full for a new timer.
+    #[doc(alias = "beforeScheduledTaskSubmitted", alias = "afterScheduledTaskSubmitted")]
+    fn change_timers(&self, deadline: Option<Time>, change: Task) -> Result<(), Rejected>;
+
+    /// A handle that can be stored. It does not keep the executor running.
+    fn to_scheduler(&self) -> Arc<dyn ScheduledEventExecutor>;
+}
+
+/// Sets timers from any thread, on an executor or on the next member of a group.
+///
+/// Cancelling a timer's promise drops its closure at once; dropping the promise does nothing. A
+/// refusal or a panic fails the promise, and shutting down cancels it.
+pub trait Schedule {
+    /// The executor that takes the next timer.
+    fn next_scheduler(&self) -> Arc<dyn ScheduledEventExecutor>;
+
+    /// Runs `task` once, no sooner than `delay` from now.
+    fn schedule<T: Send + 'static>(
+        &self,
+        delay: Duration,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Promise<T> {
+        job::once(self.next_scheduler(), delay, task)
+    }
+
+    /// Runs `task` after `initial_delay`, and then at that time plus each multiple of `period`.
+    ///
+    /// Missed runs are all made up, one per turn of the loop. The promise stays pending until it
+    /// is cancelled or a run panics; either ends the series.
+    ///
+    /// # Errors
+    ///
+    /// If `period` is zero.
+    #[doc(alias = "scheduleAtFixedRate")]
+    fn schedule_at_fixed_rate(
+        &self,
+        initial_delay: Duration,
+        period: Duration,
+        task: impl FnMut() + Send + 'static,
+    ) -> Result<Promise<()>, ZeroPeriod> {
+        let repeat = Repeat::at_fixed_rate(period)?;
+        Ok(job::periodic(self.next_scheduler(), initial_delay, repeat, task))
+    }
+
+    /// Runs `task` after `initial_delay`, and then `delay` after each run has ended.
+    ///
+    /// # Errors
+    ///
+    /// If `delay` is zero.
+    #[doc(alias = "scheduleWithFixedDelay")]
+    fn schedule_with_fixed_delay(
+        &self,
+        initial_delay: Duration,
+        delay: Duration,
+        task: impl FnMut() + Send + 'static,
+    ) -> Result<Promise<()>, ZeroPeriod> {
+        let repeat = Repeat::with_fixed_delay(delay)?;
+        Ok(job::periodic(self.next_scheduler(), initial_delay, repeat, task))
+    }
+}
+
+impl<X: ScheduledEventExecutor + ?Sized> Schedule for X {
+    fn next_scheduler(&self) -> Arc<dyn ScheduledEventExecutor> {
+        self.to_scheduler()
+    }
+}
