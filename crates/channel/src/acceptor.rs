@@ -117,8 +117,9 @@ impl Registrable for Door {
         acceptor.attach_listener()
     }
 
-    fn refused(self: Box<Self>, error: &RegisterError) {
-        self.shut(Err(error.clone().into()));
+    /// `bind` reports a refusal. A later one is a shutdown that overtook the registration.
+    fn refused(self: Box<Self>, _: &RegisterError) {
+        self.shut(Ok(()));
     }
 }
 

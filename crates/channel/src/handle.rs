@@ -121,16 +121,19 @@ impl Channel {
     }
 
     /// Deregisters the channel and registers it with the next loop of `group`. Its queued bytes,
-    /// timers and handler go with it. The handler must be movable.
+    /// timers and handler go with it. The handler must be movable. If `group` will not have the
+    /// channel, it goes back to the loop that it came from.
     pub fn move_to(&self, group: &(impl EventLoopGroup + ?Sized)) -> RegisterPromise {
         let (channel, (group, _)) = (self.unowned(), group.to_loop_group());
-        match self.event_loop() {
-            Some(from) => {
-                from.deregister(self.unowned()).and_then(move |()| group.register(channel))
-            }
-            None => group.register(channel),
-        }
-        .uncancellable()
+        let Some(from) = self.event_loop() else { return group.register(channel) };
+        let left = from.deregister(self.unowned());
+        let back = from.parent_loop_group().filter(|it| it.has_loop_per_channel()).unwrap_or(from);
+        let arrived = left.and_then(move |()| {
+            let arrived = group.register(Visitor(channel.clone()));
+            arrived.add_listener(move |outcome| _ = outcome.map_err(|_| back.register(channel)));
+            arrived
+        });
+        arrived.uncancellable()
     }
 
     /// The loop that the channel is registered with, if any.
@@ -176,6 +179,15 @@ impl Registrable for Channel {
         if !matches!(error, RegisterError::TooManyChannels { .. }) {
             self.mailbox.discard_parked(CloseReason::Failed(error.clone().into()), |_| true);
         }
+    }
+}
+
+/// A channel that has a loop to go back to, so a refusal does not close it.
+struct Visitor(Channel);
+
+impl Registrable for Visitor {
+    fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+        connection::unpark(&self.0.mailbox, event_loop)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::BoxError;
 ///
 /// Stages belong to the channel, below its handler, so no write from anywhere can bypass them.
 /// Writes queue as they are, and pass through the stages when they are flushed. An error from a
-/// stage closes the channel, after one more call of `outbound` to say goodbye in.
+/// stage closes the channel; `outbound` is still called after it, so the stage can tell the peer.
 pub trait ByteStage: Any + Send {
     /// Takes all of `wire`, and appends what it decodes to `plain`.
     ///

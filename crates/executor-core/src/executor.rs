@@ -229,6 +229,9 @@ pub struct Grace {
 }
 
 impl Grace {
+    /// Ends as soon as the work in hand is done, or after 15 s. Dropping the last handle does this.
+    pub const NO_QUIET_PERIOD: Self = Self::within(Duration::from_secs(15));
+
     /// Ends once no task has run for `quiet_period`, or after `timeout` at the latest.
     ///
     /// # Errors
@@ -261,6 +264,6 @@ impl Grace {
 impl Default for Grace {
     /// A quiet period of 2 s and a time-out of 15 s, as in Netty.
     fn default() -> Self {
-        Self { quiet_period: Duration::from_secs(2), timeout: Duration::from_secs(15) }
+        Self { quiet_period: Duration::from_secs(2), ..Self::NO_QUIET_PERIOD }
     }
 }

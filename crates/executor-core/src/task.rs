@@ -6,9 +6,9 @@
 #![allow(unsafe_code)]
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::{fmt, ptr};
 
 use crate::guard;
 
@@ -34,6 +34,23 @@ impl Task {
     #[inline]
     pub fn run(self) {
         self.0.run();
+    }
+}
+
+impl Task {
+    /// The same task, copied word by word. An executor passes this to its slow paths, so that the
+    /// original never needs an address and can stay in registers on the fast one.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[must_use]
+    pub fn spill(self) -> Self {
+        let task = ManuallyDrop::new(self.0);
+        let Storage(first, second, third) = task.storage;
+        Self(LocalTask {
+            vtable: task.vtable,
+            storage: Storage(first, second, third),
+            not_send: PhantomData,
+        })
     }
 }
 
@@ -68,18 +85,19 @@ impl LocalTask {
     #[doc(alias = "safeExecute")]
     #[inline]
     pub fn run(self) {
-        let mut task = ManuallyDrop::new(self);
+        let task = ManuallyDrop::new(self);
+        let Storage(first, second, third) = task.storage;
         // SAFETY: the storage is live, and `ManuallyDrop` keeps `drop` from consuming it again.
-        unsafe { (task.vtable.call)(&mut task.storage) }
+        unsafe { (task.vtable.call)(first, second, third) }
     }
 
     /// Stores `S`, which is the closure `F` or a box around it.
     #[inline]
     fn store<F, S: FnOnce() + 'static>(stored: S) -> Self {
         assert!(fits::<S>(), "only what fits is stored inline");
-        let mut storage = Storage::uninit();
+        let mut storage = Storage(Word::uninit(), Word::uninit(), Word::uninit());
         // SAFETY: the storage is large enough and aligned for `S`, as just asserted.
-        unsafe { storage.as_mut_ptr().cast::<S>().write(stored) };
+        unsafe { (&raw mut storage).cast::<S>().write(stored) };
         let vtable =
             const { &VTable { call: call::<F, S>, drop: discard::<F, S>, name: type_name::<F> } };
         Self { vtable, storage, not_send: PhantomData }
@@ -94,9 +112,11 @@ impl From<Task> for LocalTask {
 }
 
 impl Drop for LocalTask {
+    #[inline]
     fn drop(&mut self) {
+        let Storage(first, second, third) = self.storage;
         // SAFETY: the storage is live, since `run` suppresses this destructor.
-        unsafe { (self.vtable.drop)(&mut self.storage) }
+        unsafe { (self.vtable.drop)(first, second, third) }
     }
 }
 
@@ -106,11 +126,18 @@ impl fmt::Debug for LocalTask {
     }
 }
 
-type Storage = MaybeUninit<[usize; 3]>;
+/// Passed around as separate words, so that it stays in registers. Copying a closure through
+/// memory, just after it was written there, stalls the processor for longer than a task takes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Storage(Word, Word, Word);
+
+/// Any bytes, padding and pointers included.
+type Word = MaybeUninit<*mut ()>;
 
 struct VTable {
-    call: unsafe fn(&mut Storage),
-    drop: unsafe fn(&mut Storage),
+    call: unsafe fn(Word, Word, Word),
+    drop: unsafe fn(Word, Word, Word),
     name: fn() -> &'static str,
 }
 
@@ -120,18 +147,18 @@ const fn fits<F>() -> bool {
 
 /// # Safety
 ///
-/// `storage` must hold a live `S`, and is dead afterwards.
-unsafe fn call<F, S: FnOnce()>(storage: &mut Storage) {
+/// The words must be a [`Storage`] that holds a live `S`, which is dead afterwards.
+unsafe fn call<F, S: FnOnce()>(first: Word, second: Word, third: Word) {
     // SAFETY: the caller's promise.
-    let stored = unsafe { storage.as_ptr().cast::<S>().read() };
+    let stored = unsafe { ptr::from_ref(&Storage(first, second, third)).cast::<S>().read() };
     let _ = guard(type_name::<F>(), stored);
 }
 
 /// # Safety
 ///
 /// As for [`call`].
-unsafe fn discard<F, S>(storage: &mut Storage) {
+unsafe fn discard<F, S>(first: Word, second: Word, third: Word) {
     // SAFETY: the caller's promise.
-    let stored = unsafe { storage.as_ptr().cast::<S>().read() };
+    let stored = unsafe { ptr::from_ref(&Storage(first, second, third)).cast::<S>().read() };
     let _ = guard(type_name::<F>(), || drop(stored));
 }

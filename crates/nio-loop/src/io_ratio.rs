@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
 pub(crate) const DEFAULT_IO_RATIO: u8 = 50;
+/// Netty gives none, which means 64 tasks. Small tasks take less time than the poll after them.
+const BUDGET_WITHOUT_IO: Duration = Duration::from_micros(20);
 
 #[derive(Debug)]
 pub(crate) struct IoRatio(AtomicU8);
@@ -27,7 +29,7 @@ impl IoRatio {
     pub(crate) fn task_budget(&self, io_time: Duration) -> Option<Duration> {
         match u32::from(self.get()) {
             100 => None,
-            _ if io_time.is_zero() => Some(Duration::ZERO),
+            _ if io_time.is_zero() => Some(BUDGET_WITHOUT_IO),
             percent => Some(io_time * (100 - percent) / percent),
         }
     }
@@ -50,7 +52,7 @@ mod tests {
         assert_eq!(budget(50, 300), Some(Duration::from_micros(300)));
         assert_eq!(budget(75, 300), Some(Duration::from_micros(100)));
         assert_eq!(budget(1, 1), Some(Duration::from_micros(99)));
-        assert_eq!(budget(50, 0), Some(Duration::ZERO));
+        assert_eq!(budget(50, 0), Some(Duration::from_micros(20)));
         assert_eq!(budget(100, 300), None);
     }
 }

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Weak;
-use std::time::Duration;
 
 use event_loop::scheduled::TimerId;
 use event_loop::{LocalLoop, LoopCore, RegisterError, Registrable, forward_event_loop};
@@ -23,10 +22,13 @@ impl ThreadPerChannelEventLoop {
         let bell = Bell::new()?;
         let core = LoopCore::new(settings, bell.clone().into(), move |here| OioDriver {
             watch: here.storage(|| Watch::new(bell)),
-            tenancy: here.storage(Tenancy::default),
+            tenancy: here.storage(|| Tenancy {
+                pool,
+                id,
+                is_let: Cell::new(false),
+                expiry: Cell::new(None),
+            }),
             here: here.clone(),
-            pool,
-            id,
         });
         Ok(Self(Handle::new(core, settings)))
     }
@@ -38,8 +40,6 @@ struct OioDriver {
     here: LocalLoop,
     watch: Rc<Watch>,
     tenancy: Rc<Tenancy>,
-    pool: Weak<Pool>,
-    id: LoopId,
 }
 
 impl Driver for OioDriver {
@@ -61,7 +61,7 @@ impl Driver for OioDriver {
                 if executor.confirm_shutdown() {
                     return;
                 }
-            } else if self.channel_has_left() {
+            } else if self.tenancy.has_ended(&self.here) {
                 executor.run_all_tasks();
                 self.deregister();
             }
@@ -70,30 +70,44 @@ impl Driver for OioDriver {
 }
 
 impl OioDriver {
-    fn channel_has_left(&self) -> bool {
-        self.tenancy.is_let.get() && self.here.event_loop().registered_channels() == 0
-    }
-
     /// Returns the loop to its group, and ends it if nobody wants it for a while.
     fn deregister(&self) {
-        self.tenancy.is_let.set(false);
-        let Some(idle_timeout) = self.pool.upgrade().map(|pool| pool.release(self.id)) else {
-            return;
-        };
-        if idle_timeout < Duration::MAX {
-            let (pool, id) = (self.pool.clone(), self.id);
+        let Tenancy { pool, id, is_let, expiry } = &*self.tenancy;
+        is_let.set(false);
+        if let Some(idle_timeout) = pool.upgrade().map(|pool| pool.release(*id)) {
+            let (pool, id) = (pool.clone(), *id);
             let expire = move || pool.upgrade().into_iter().for_each(|pool| pool.expire(id));
-            self.tenancy.expiry.set(Some(self.here.local().schedule(idle_timeout, expire)));
+            expiry.set(Some(self.here.local().schedule(idle_timeout, expire)));
         }
     }
 }
 
 /// Netty: the `ch` field.
-#[derive(Default)]
 struct Tenancy {
+    pool: Weak<Pool>,
+    id: LoopId,
     /// The group has sent a channel, whether or not that could register.
     is_let: Cell<bool>,
     expiry: Cell<Option<TimerId>>,
+}
+
+impl Tenancy {
+    fn begin(&self, here: &LocalLoop) {
+        self.is_let.set(true);
+        if let Some(expiry) = self.expiry.take() {
+            here.local().cancel(expiry);
+        }
+    }
+
+    fn has_ended(&self, here: &LocalLoop) -> bool {
+        let has_channel = here.event_loop().registered_channels() > 0;
+        // A channel may also be registered with an idle loop directly, behind the group's back.
+        if has_channel && !self.is_let.get() {
+            self.begin(here);
+            self.pool.upgrade().into_iter().for_each(|pool| pool.occupy(self.id));
+        }
+        self.is_let.get() && !has_channel
+    }
 }
 
 /// A channel that the group has chosen a loop for. Netty: `ThreadPerChannelEventLoop#register`.
@@ -101,11 +115,7 @@ pub(crate) struct Tenant(pub(crate) Box<dyn Registrable>);
 
 impl Registrable for Tenant {
     fn attach(self: Box<Self>, here: &LocalLoop) -> Result<(), RegisterError> {
-        let tenancy = here.storage(Tenancy::default);
-        tenancy.is_let.set(true);
-        if let Some(expiry) = tenancy.expiry.take() {
-            here.local().cancel(expiry);
-        }
+        here.stored::<Tenancy>().into_iter().for_each(|tenancy| tenancy.begin(here));
         self.0.attach(here)
     }
 

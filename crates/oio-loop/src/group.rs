@@ -109,14 +109,12 @@ impl Pool {
         if let Some(limit) = self.options.max_channels.filter(|&limit| loops.in_use >= limit) {
             return Err(RegisterError::TooManyChannels { limit });
         }
-        let id = match loops.idle.pop_front() {
+        let id = match loops.idle.front().copied() {
             Some(id) => id,
             None => self.add_loop(&mut loops)?,
         };
-        loops.in_use += 1;
-        let (event_loop, usage) = loops.all.get_mut(&id).expect("an idle loop has not terminated");
-        *usage = Use::Active;
-        Ok(event_loop.clone())
+        loops.set_use(id, Use::Active);
+        Ok(loops.all[&id].0.clone())
     }
 
     fn add_loop(self: &Arc<Self>, loops: &mut Loops) -> io::Result<LoopId> {
@@ -128,6 +126,10 @@ impl Pool {
         loops.made += 1;
         loops.all.insert(id, (event_loop, Use::Idle));
         Ok(id)
+    }
+
+    pub(crate) fn occupy(&self, id: LoopId) {
+        self.lock().set_use(id, Use::Active);
     }
 
     /// Takes back a loop whose channel has gone, and says how long it may stay idle.
@@ -142,7 +144,7 @@ impl Pool {
         let Some((event_loop, Use::Idle)) = loops.all.get(&id).cloned() else { return };
         loops.set_use(id, Use::Expired);
         drop(loops);
-        event_loop.shutdown_with(Grace::within(Grace::default().timeout()));
+        event_loop.shutdown_with(Grace::NO_QUIET_PERIOD);
     }
 
     fn forget(&self, id: LoopId, outcome: Result<(), Failure>) {
@@ -180,8 +182,10 @@ impl Loops {
             }
             Use::Expired => {}
         }
-        if usage == Use::Idle {
-            self.idle.push_back(id);
+        match usage {
+            Use::Active => self.in_use += 1,
+            Use::Idle => self.idle.push_back(id),
+            Use::Expired => {}
         }
     }
 

@@ -33,17 +33,19 @@ impl Clock {
         }
     }
 
-    /// How long a thread should sleep to reach `deadline`. `None` means until it is woken, which
-    /// is how a manual clock says that time has moved.
-    pub fn sleep_until(&self, deadline: Time) -> Option<Duration> {
-        let left = deadline - self.now();
-        (left.is_zero() || matches!(self.0, Source::System { .. })).then_some(left)
+    /// How long a thread should sleep to reach `deadline`, or `or_later` if that is later and time
+    /// is real. `None` means until it is woken, which is how a manual clock says that time has moved.
+    pub fn sleep_until(&self, deadline: Time, or_later: Time) -> Option<Duration> {
+        match self.0 {
+            Source::System { .. } => Some(deadline.max(or_later) - self.now()),
+            Source::Manual(_) => (deadline <= self.now()).then_some(Duration::ZERO),
+        }
     }
 
     /// Has a manual clock call `waker` each time it is advanced.
     pub fn wake_on_advance(&self, waker: Waker) {
         if let Source::Manual(clock) = &self.0 {
-            clock.lock().sleepers.push(waker);
+            Arc::make_mut(&mut clock.lock().sleepers).push(waker);
         }
     }
 }
@@ -68,7 +70,7 @@ pub struct ManualClock(Arc<Mutex<Manual>>);
 #[derive(Debug, Default)]
 struct Manual {
     now: Time,
-    sleepers: Vec<Waker>,
+    sleepers: Arc<Vec<Waker>>,
 }
 
 impl ManualClock {
@@ -88,7 +90,7 @@ impl ManualClock {
         clock.now = clock.now + by;
         let sleepers = clock.sleepers.clone();
         drop(clock);
-        sleepers.into_iter().for_each(Waker::wake);
+        sleepers.iter().for_each(Waker::wake_by_ref);
     }
 
     fn lock(&self) -> MutexGuard<'_, Manual> {

@@ -85,6 +85,7 @@ impl Timers {
     /// Drops a timer and its closure. Returns false if it has started or was cancelled already. A
     /// periodic timer may cancel itself.
     #[doc(alias = "removeScheduled")]
+    #[inline]
     pub fn cancel(&self, timer: TimerId) -> bool {
         let action = self.0.wheel.borrow_mut().remove(timer);
         action.is_some()
@@ -123,7 +124,7 @@ impl Timers {
         self.insert(first, Action::Periodic(Box::new(series)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&self, deadline: Time, action: Action) -> TimerId {
         let timer = self.0.wheel.borrow_mut().insert(deadline, action);
         if self.0.closed.get() {

@@ -19,6 +19,7 @@ const TICK_BITS: u32 = 20;
 const DIGIT_BITS: u32 = 6;
 const SLOTS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (u64::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
+const LISTS: usize = 8;
 /// Ends a slot's list.
 const NIL: u32 = u32::MAX;
 
@@ -54,12 +55,13 @@ enum Place {
 
 #[derive(Clone, Copy)]
 struct Slot {
-    head: u32,
+    /// Several lists, which are walked side by side so that their cache misses overlap.
+    heads: [u32; LISTS],
     /// The earliest deadline put here since the slot was last empty.
     earliest: Time,
 }
 
-const EMPTY: Slot = Slot { head: NIL, earliest: Time::NEVER };
+const EMPTY: Slot = Slot { heads: [NIL; LISTS], earliest: Time::NEVER };
 
 /// Names a loop-local timer. Once that has fired or been cancelled, it names nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,7 +99,7 @@ impl<T> Wheel<T> {
         self.entries.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, deadline: Time, value: T) -> TimerId {
         self.serials += 1;
         let serial = self.serials;
@@ -109,7 +111,7 @@ impl<T> Wheel<T> {
 
     #[inline]
     pub(crate) fn remove(&mut self, id: TimerId) -> Option<T> {
-        self.unlink(self.entry(id)?.place);
+        self.unlink(id.key, self.entry(id)?.place);
         let entry = self.entries.remove(id.key as usize);
         self.protected -= usize::from(entry.protected);
         Some(entry.value)
@@ -117,7 +119,7 @@ impl<T> Wheel<T> {
 
     pub(crate) fn reschedule(&mut self, id: TimerId, deadline: Time) -> bool {
         let Some(entry) = self.entry(id) else { return false };
-        self.unlink(entry.place);
+        self.unlink(id.key, entry.place);
         let place = self.place(id.key, deadline, id.serial);
         let entry = &mut self.entries[id.key as usize];
         (entry.deadline, entry.place) = (deadline, place);
@@ -213,18 +215,23 @@ impl<T> Wheel<T> {
 
     /// Moves the cursor into the first slot, and places that slot's entries again.
     fn cascade(&mut self, slot: usize) {
-        let Slot { head: mut key, earliest } = self.vacate(slot);
+        let Slot { mut heads, earliest } = self.vacate(slot);
         self.cursor = tick(earliest);
-        while key != NIL {
-            let Entry { deadline, serial, place, .. } = self.entries[key as usize];
-            self.entries[key as usize].place = self.place(key, deadline, serial);
-            let Place::Slot { next, .. } = place else { unreachable!("a slot lists its own") };
-            key = next;
+        while heads != EMPTY.heads {
+            let round = heads.map(|key| {
+                self.entries.get(key as usize).map(|it| (it.deadline, it.serial, it.place))
+            });
+            for (key, entry) in heads.iter_mut().zip(round) {
+                if let Some((deadline, serial, Place::Slot { next, .. })) = entry {
+                    self.entries[*key as usize].place = self.place(*key, deadline, serial);
+                    *key = next;
+                }
+            }
         }
     }
 
     /// Links `key` in where `deadline` belongs. The caller records the place in the entry.
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, key: u32, deadline: Time, serial: u64) -> Place {
         let tick = tick(deadline);
         if tick <= self.cursor {
@@ -237,8 +244,8 @@ impl<T> Wheel<T> {
         self.occupied[level as usize] |= 1 << digit;
 
         let slot = &mut self.slots[index];
-        let next = slot.head;
-        *slot = Slot { head: key, earliest: slot.earliest.min(deadline) };
+        let next = std::mem::replace(&mut slot.heads[key as usize % LISTS], key);
+        slot.earliest = slot.earliest.min(deadline);
         if let Some((previous, _)) = self.links(next) {
             *previous = key;
         }
@@ -246,15 +253,20 @@ impl<T> Wheel<T> {
     }
 
     #[inline]
-    fn unlink(&mut self, place: Place) {
+    fn unlink(&mut self, key: u32, place: Place) {
         let Place::Slot { slot, previous, next } = place else { return };
         if let Some((back, _)) = self.links(next) {
             *back = previous;
         }
         match self.links(previous) {
             Some((_, forward)) => *forward = next,
-            None if next == NIL => _ = self.vacate(slot.into()),
-            None => self.slots[usize::from(slot)].head = next,
+            None => {
+                let heads = &mut self.slots[usize::from(slot)].heads;
+                heads[key as usize % LISTS] = next;
+                if next == NIL && *heads == EMPTY.heads {
+                    self.vacate(slot.into());
+                }
+            }
         }
     }
 

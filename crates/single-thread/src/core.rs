@@ -22,7 +22,7 @@ use crate::termination::Termination;
 use crate::wakeup::Wakeup;
 use crate::{
     AlreadyStarted, Driver, FullQueue, HookId, Local, RejectedExecutionHandler, Runner, Settings,
-    SingleThreadEventExecutor, local,
+    SingleThreadEventExecutor,
 };
 
 /// How many timer changes may wait for a sleeping loop.
@@ -112,23 +112,28 @@ impl ExecutorCore {
     }
 
     /// Netty: `SingleThreadEventExecutor#addTask`.
-    #[inline]
+    #[inline(always)]
     fn submit(&self, queue: Queue, task: Task, urgency: Urgency) -> Result<(), Rejected> {
         self.offer(queue, task, urgency).or_else(|refused| self.reject(refused, queue, urgency))
     }
 
-    #[inline]
+    /// Always inlined, so that a task goes from the caller's registers straight to the deque.
+    #[inline(always)]
     pub(crate) fn offer(&self, queue: Queue, task: Task, urgency: Urgency) -> Result<(), Rejected> {
-        local::with_current(|local| match local.filter(|local| local.belongs_to(self)) {
+        let refusal = match self.local() {
+            None => None,
             Some(local) => match local.reserve(queue, urgency == Urgency::Forced) {
                 Ok(lane) => {
                     lane.push(task.into());
-                    Ok(())
+                    return Ok(());
                 }
-                Err(reason) => Err(Rejected::new(task, reason)),
+                Err(reason) => Some(reason),
             },
-            None => self.post(queue, task, urgency),
-        })
+        };
+        match refusal {
+            None => self.post(queue, task.spill(), urgency),
+            Some(reason) => Err(Rejected::new(task.spill(), reason)),
+        }
     }
 
     /// A submission from another thread.
@@ -255,7 +260,7 @@ impl EventExecutor for ExecutorCore {
 
     #[inline]
     fn in_event_loop(&self) -> bool {
-        local::with_current(|local| local.is_some_and(|local| local.belongs_to(self)))
+        self.local().is_some()
     }
 
     fn to_executor(&self) -> Arc<dyn EventExecutor> {

@@ -81,7 +81,7 @@ struct ShutDownOnDrop(Arc<dyn EventExecutorGroup>);
 
 impl Drop for ShutDownOnDrop {
     fn drop(&mut self) {
-        let termination = self.0.shutdown_with(Grace::within(Grace::default().timeout()));
+        let termination = self.0.shutdown_with(Grace::NO_QUIET_PERIOD);
         if current_executor().is_none() {
             // A loop that died has logged why, and one that this thread drives cannot be awaited.
             let _ = termination.wait();

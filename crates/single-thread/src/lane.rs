@@ -9,6 +9,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use std::time::{Duration, Instant};
+
 use crossbeam_utils::CachePadded;
 use executor_core::{LocalTask, Task};
 
@@ -17,6 +19,10 @@ use crate::wakeup::Posted;
 
 /// A deque that a burst has grown past this is given back when the loop next sleeps.
 const KEPT_CAPACITY: usize = 16 * 1024;
+
+const TASKS_PER_REFILL: usize = 64;
+const STREAM_FROM: usize = 16;
+const STREAM_PAUSE: Duration = Duration::from_micros(3);
 
 pub(crate) struct Inbox {
     queue: Box<dyn TaskQueue>,
@@ -78,11 +84,13 @@ pub(crate) struct Lane {
     tasks: RefCell<VecDeque<LocalTask>>,
     /// Tasks counted in the inbox, and not yet taken.
     counted: Cell<usize>,
+    /// Tasks from the inbox since it was last found empty.
+    streak: Cell<usize>,
 }
 
 impl Lane {
     pub(crate) fn new(inbox: Arc<Inbox>) -> Self {
-        Self { inbox, tasks: RefCell::default(), counted: Cell::new(0) }
+        Self { inbox, tasks: RefCell::default(), counted: Cell::new(0), streak: Cell::new(0) }
     }
 
     pub(crate) fn inbox(&self) -> &Inbox {
@@ -90,7 +98,7 @@ impl Lane {
     }
 
     /// Adds a task that room has been reserved for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&self, task: LocalTask) {
         if self.inbox_has_tasks() {
             self.absorb_inbox();
@@ -100,17 +108,14 @@ impl Lane {
         self.inbox.lane_len.store(tasks.len(), Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&self) -> Option<LocalTask> {
+        if self.tasks.borrow().is_empty() {
+            self.refill();
+        }
         let mut tasks = self.tasks.borrow_mut();
-        let task = match tasks.pop_front() {
-            Some(task) => {
-                self.inbox.lane_len.store(tasks.len(), Relaxed);
-                task
-            }
-            None if self.inbox_has_tasks() => self.pop_inbox()?,
-            None => return None,
-        };
+        let task = tasks.pop_front()?;
+        self.inbox.lane_len.store(tasks.len(), Relaxed);
         self.inbox.release();
         Some(task)
     }
@@ -129,18 +134,34 @@ impl Lane {
         self.counted.get() > 0 || self.inbox.posted.is_raised()
     }
 
-    fn pop_inbox(&self) -> Option<LocalTask> {
+    fn refill(&self) {
         if self.counted.get() == 0 {
+            self.let_stream_run_ahead();
+            if !self.inbox.posted.is_raised() {
+                return self.streak.set(0);
+            }
             self.count_inbox();
+            self.streak.set(self.streak.get().saturating_add(self.counted.get()));
         }
-        self.take_counted()
+        self.take_counted(TASKS_PER_REFILL);
+    }
+
+    /// A loop that keeps up with a stream of tasks fights its producer for every cache line, and
+    /// keeps falling asleep on it. After a short pause it finds a batch instead.
+    fn let_stream_run_ahead(&self) {
+        if self.streak.get() >= STREAM_FROM {
+            let started = Instant::now();
+            while started.elapsed() < STREAM_PAUSE {
+                std::hint::spin_loop();
+            }
+        }
     }
 
     /// Takes only what is there now, so that a flood cannot hold the loop here.
     #[cold]
     fn absorb_inbox(&self) {
         self.count_inbox();
-        self.tasks.borrow_mut().extend(std::iter::from_fn(|| self.take_counted()));
+        self.take_counted(usize::MAX);
     }
 
     fn count_inbox(&self) {
@@ -148,9 +169,11 @@ impl Lane {
         self.counted.set(self.inbox.queue.len());
     }
 
-    #[inline]
-    fn take_counted(&self) -> Option<LocalTask> {
-        self.counted.set(self.counted.get().checked_sub(1)?);
-        self.inbox.queue.poll().map(LocalTask::from)
+    fn take_counted(&self, most: usize) {
+        let count = self.counted.get().min(most);
+        self.counted.set(self.counted.get() - count);
+        self.tasks
+            .borrow_mut()
+            .extend((0..count).filter_map(|_| self.inbox.queue.poll()).map(LocalTask::from));
     }
 }

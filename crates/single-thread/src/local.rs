@@ -1,7 +1,7 @@
 //! The half of an executor that only its own thread touches.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -19,7 +19,7 @@ use crate::{ExecutorCore, ShutdownHold, ShutdownPhase, SingleThreadEventExecutor
 
 thread_local! {
     /// `Entered` always empties this, so it needs no destructor, and no check for one on each use.
-    static CURRENT: RefCell<Option<ManuallyDrop<Local>>> = const { RefCell::new(None) };
+    static CURRENT: Cell<Option<ManuallyDrop<Local>>> = const { Cell::new(None) };
 }
 
 /// An executor as its own thread sees it: it takes tasks and timers that are not `Send`, with no
@@ -55,7 +55,12 @@ impl Local {
     /// The executor that is running the caller, if any.
     #[inline]
     pub fn current() -> Option<Self> {
-        with_current(|local| local.cloned())
+        CURRENT.with(|current| {
+            let local = current.take();
+            let copy = local.as_deref().cloned();
+            current.set(local);
+            copy
+        })
     }
 
     /// The side that other threads can use.
@@ -123,7 +128,7 @@ impl Local {
         Entered { previous, _executor: enter_executor(self.0.core.clone()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(&self, queue: Queue, force: bool) -> Result<&Lane, RejectReason> {
         let lane = self.lane(queue);
         if self.0.core.lifecycle.has_reached(State::Shutdown) {
@@ -185,11 +190,6 @@ impl fmt::Debug for Local {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Local").field(&self.0.core).finish()
     }
-}
-
-#[inline]
-pub(crate) fn with_current<R>(use_it: impl FnOnce(Option<&Local>) -> R) -> R {
-    CURRENT.with_borrow(|current| use_it(current.as_deref()))
 }
 
 pub(crate) struct Entered {

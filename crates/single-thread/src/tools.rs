@@ -16,7 +16,11 @@ use crate::shutdown::Countdown;
 const TASKS_PER_CLOCK_READ: usize = 64;
 /// Where Netty drains until a queue is empty, a drain here stops after this many more.
 pub(crate) const DRAIN_LIMIT: usize = 4096;
-const TIMERS_PER_FETCH: usize = 1024;
+const TIMERS_PER_FETCH: u32 = 1024;
+/// When timers come thick and fast, a wake-up for each would cost more than they do. So after
+/// firing several together the loop sleeps for at least this long for each, up to a limit.
+const SLACK_PER_TIMER: Duration = Duration::from_micros(5);
+const MOST_SLACK: Duration = Duration::from_micros(100);
 /// Some systems refuse, or wrap, a longer time-out.
 const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -30,6 +34,7 @@ pub struct Tools {
     last_execution: Cell<Time>,
     /// A wake-up has been taken from the control queue, and `run` may not have looked around since.
     was_woken: Cell<bool>,
+    timers_rest_until: Cell<Time>,
 }
 
 /// How far the caller wants `run` to go.
@@ -47,6 +52,7 @@ impl Tools {
             pace: Cell::new(Pace::UntilShutdown),
             ran_task: Cell::new(false),
             was_woken: Cell::new(false),
+            timers_rest_until: Cell::new(Time::ZERO),
             last_execution: Cell::new(local.now()),
             local,
         }
@@ -188,7 +194,7 @@ impl Tools {
         self.ran_task.set(true);
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_task(&self) -> Option<LocalTask> {
         let task = self.local.lane(Queue::Tasks).pop()?;
         self.note_execution();
@@ -209,17 +215,18 @@ impl Tools {
 
     fn queue_due_timers(&self) {
         let (lane, now) = (self.local.lane(Queue::Tasks), self.local.now());
-        for _ in 0..TIMERS_PER_FETCH {
-            // Timers that find no room stay where they are.
-            if self.local.next_deadline().is_none_or(|next| next > now)
-                || !lane.inbox().reserve(false)
-            {
-                return;
-            }
-            match self.local.poll_due(now) {
-                Some(timer) => lane.push(timer),
-                None => return lane.inbox().release(),
-            }
+        let mut queued = 0;
+        // Timers that find no room stay where they are.
+        while queued < TIMERS_PER_FETCH && lane.inbox().reserve(false) {
+            let Some(timer) = self.local.poll_due(now) else {
+                lane.inbox().release();
+                break;
+            };
+            lane.push(timer);
+            queued += 1;
+        }
+        if queued > 1 {
+            self.timers_rest_until.set(now + (SLACK_PER_TIMER * queued).min(MOST_SLACK));
         }
     }
 
@@ -228,7 +235,9 @@ impl Tools {
     }
 
     fn timeout(&self, deadline: Option<Time>) -> Option<Duration> {
-        let until_deadline = deadline.and_then(|at| self.local.core().clock().sleep_until(at));
+        let clock = self.local.core().clock();
+        let until_deadline =
+            deadline.and_then(|at| clock.sleep_until(at, self.timers_rest_until.get()));
         let max_wait = match self.pace.get() {
             Pace::OneIteration { max_wait, .. } => max_wait,
             _ => None,

@@ -146,7 +146,9 @@ impl Turn<'_> {
         state.input = Half::Ended;
         let tail = state.tail.take();
         match state.extras.as_mut().and_then(|extras| extras.input_error.take()) {
-            Some(failure) => self.cx.fail_stage(failure.0, failure.1),
+            // Output that waits for a handshake will now wait for ever. Other output can still go.
+            Some(failure) if state.handshake().is_some() => self.cx.fail_handshake(*failure),
+            Some(failure) => self.cx.begin_close(CloseReason::Failed(*failure)),
             None if state.is_closing => {}
             None if state.phase != Phase::Active => self.cx.begin_close(CloseReason::PeerClosed),
             None => {

@@ -41,7 +41,10 @@ impl Layer {
                 break;
             }
         }
-        if is_last && plain.len() == 0 {
+        if is_last
+            && plain.len() == 0
+            && (self.stage.held() == 0 || self.stage.handshake().is_none())
+        {
             self.stage.finish(below.back());
             self.output = Half::Ended;
         }
@@ -84,8 +87,14 @@ impl Context<'_> {
         }
     }
 
-    /// Closes the channel, giving up on the output of a stage and those above it, after its last words.
-    pub(super) fn fail_stage(&mut self, failed: usize, error: ChannelError) {
+    pub(super) fn fail_handshake(&mut self, error: ChannelError) {
+        let unready = self.state.layers.iter().position(|layer| layer.stage.handshake().is_some());
+        self.fail_stage(unready.unwrap_or_default(), error);
+    }
+
+    /// Closes the channel, giving up on the output of a stage and those above it, after its last
+    /// words.
+    fn fail_stage(&mut self, failed: usize, error: ChannelError) {
         self.begin_close(CloseReason::Failed(error.clone()));
         let (lower, upper) = self.state.layers.split_at_mut(failed);
         let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
@@ -137,7 +146,7 @@ impl State {
                 match self.layers[index].stage.inbound(input, plain) {
                     Ok(Flow::Open) => {}
                     Ok(Flow::Ended) => ended_below = Some(index + 1),
-                    Err(error) => self.fail_input(index, error),
+                    Err(error) => self.fail_input(error),
                 }
             }
             below.iter_mut().for_each(|below| below.consume(below.len()));
@@ -159,16 +168,14 @@ impl State {
         if !self.is_closing || self.handshake().is_some() {
             for index in first..self.layers.len() {
                 if let Err(error) = self.layers[index].stage.input_closed() {
-                    return self.fail_input(index, error);
+                    return self.fail_input(error);
                 }
             }
         }
     }
 
-    fn fail_input(&mut self, layer: usize, error: BoxError) {
+    fn fail_input(&mut self, error: BoxError) {
         self.input = Half::Ending;
-        self.extras()
-            .input_error
-            .get_or_insert_with(|| Box::new((layer, ChannelError::other(error))));
+        self.extras().input_error.get_or_insert_with(|| Box::new(ChannelError::other(error)));
     }
 }

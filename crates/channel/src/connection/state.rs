@@ -80,8 +80,8 @@ pub(crate) struct Extras {
     pub(crate) links: Vec<Channel>,
     pub(super) awaits_link: bool,
     pub(super) dial: Option<Box<Dial>>,
-    /// The stage whose input failed, and how, to be reported after the bytes before that.
-    pub(super) input_error: Option<Box<(usize, ChannelError)>>,
+    /// How a stage's input failed, to be reported after the bytes before that.
+    pub(super) input_error: Option<Box<ChannelError>>,
     pub(super) reason: Option<Box<CloseReason>>,
     pub(super) watch: Option<Watch>,
     pub(super) handshake_began: Option<Time>,

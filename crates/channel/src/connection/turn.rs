@@ -164,6 +164,7 @@ impl<'a> Context<'a> {
         let (state, queued) = (&self.state, self.state.queued());
         match state.told_unwritable {
             true => (queued < state.config.low_water_mark || queued == 0).then_some(true),
+            false if state.phase != Phase::Active => None,
             false => (queued > state.config.high_water_mark).then_some(false),
         }
     }

@@ -1,0 +1,161 @@
+//! Echo servers. Each prints its address, and serves until it is killed.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::thread;
+
+use mio::{Events, Interest, Poll, Token};
+use nio_loop::channel::transport::Transport;
+use nio_loop::prelude::*;
+use oio_loop::ThreadPerChannelEventLoopGroup;
+use slab::Slab;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::Outcome;
+use super::tasks::tokio_runtime;
+
+const ANY: &str = "127.0.0.1:0";
+
+pub(super) fn netloop_echo() -> Outcome<()> {
+    echo_on(&NioEventLoopGroup::new()?)
+}
+
+pub(super) fn netloop_oio_echo() -> Outcome<()> {
+    echo_on(&ThreadPerChannelEventLoopGroup::new())
+}
+
+fn echo_on(group: &impl Transport) -> Outcome<()> {
+    let server = ServerBootstrap::new(group).on_read(|cx, bytes| cx.write(bytes)).bind(ANY)?;
+    println!("{}", server.local_addr());
+    Ok(server.closed().wait()?)
+}
+
+pub(super) fn netloop_udp() -> Outcome<()> {
+    let echo = UdpBootstrap::new(&NioEventLoopGroup::new()?)
+        .on_datagram(|socket, it| _ = socket.send_to(it.bytes, it.sender));
+    let socket = echo.bind(ANY)?;
+    println!("{}", socket.local_addr());
+    Ok(socket.closed().wait()?)
+}
+
+/// A listener with a long backlog, whose connections inherit `TCP_NODELAY`, as netloop's do.
+fn listen() -> io::Result<std::net::TcpListener> {
+    let listener = std::net::TcpListener::bind(ANY)?;
+    let socket = socket2::SockRef::from(&listener);
+    socket.set_tcp_nodelay(true)?;
+    socket.listen(i32::MAX)?;
+    println!("{}", listener.local_addr()?);
+    Ok(listener)
+}
+
+fn tokio_serve<F>(serve: impl Fn(tokio::net::TcpStream) -> F) -> Outcome<()>
+where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    tokio_runtime().block_on(async {
+        let listener = listen()?;
+        listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        loop {
+            tokio::spawn(serve(listener.accept().await?.0));
+        }
+    })
+}
+
+/// Each row gets a buffer that suits it.
+pub(super) fn tokio_echo<const BUFFER: usize>() -> Outcome<()> {
+    tokio_serve(async |mut stream| {
+        let mut buffer = vec![0; BUFFER];
+        while let count @ 1.. = stream.read(&mut buffer).await? {
+            stream.write_all(&buffer[..count]).await?;
+        }
+        Ok(())
+    })
+}
+
+/// Owns no buffer while it is idle.
+pub(super) fn tokio_frugal_echo() -> Outcome<()> {
+    tokio_serve(async |mut stream| {
+        loop {
+            std::future::poll_fn(|cx| stream.poll_read_ready(cx)).await?;
+            let mut buffer = Vec::with_capacity(1024);
+            match stream.try_read_buf(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(_) => stream.write_all(&buffer).await?,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+        }
+    })
+}
+
+pub(super) fn tokio_udp() -> Outcome<()> {
+    tokio_runtime().block_on(async {
+        let (socket, mut buffer) = (tokio::net::UdpSocket::bind(ANY).await?, vec![0; 65_536]);
+        println!("{}", socket.local_addr()?);
+        loop {
+            let (len, sender) = socket.recv_from(&mut buffer).await?;
+            socket.send_to(&buffer[..len], sender).await?;
+        }
+    })
+}
+
+/// One read and one write for each event. It has no queue, so it spins if the peer is slow.
+pub(super) fn bare_echo() -> Outcome<()> {
+    const LISTENER: Token = Token(usize::MAX);
+    let (listener, mut poll) = (listen()?, Poll::new()?);
+    listener.set_nonblocking(true)?;
+    let mut listener = mio::net::TcpListener::from_std(listener);
+    poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+    let (mut streams, mut events, mut buffer) =
+        (Slab::new(), Events::with_capacity(1024), vec![0; 128 * 1024]);
+    loop {
+        poll.poll(&mut events, None)?;
+        for event in &events {
+            if event.token() == LISTENER {
+                while let Ok((mut stream, _)) = listener.accept() {
+                    poll.registry().register(
+                        &mut stream,
+                        Token(streams.vacant_key()),
+                        Interest::READABLE,
+                    )?;
+                    streams.insert(stream);
+                }
+                continue;
+            }
+            let stream = &mut streams[event.token().0];
+            let count = stream.read(&mut buffer).unwrap_or(0);
+            let mut unsent = &buffer[..count];
+            while !unsent.is_empty() {
+                unsent = &unsent[stream.write(unsent).or_else(|it| {
+                    if it.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(it) }
+                })?..];
+            }
+            if event.is_read_closed() {
+                streams.remove(event.token().0);
+            }
+        }
+    }
+}
+
+pub(super) fn thread_echo() -> Outcome<()> {
+    for stream in listen()?.incoming() {
+        let mut stream = stream?;
+        thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(count @ 1..) = stream.read(&mut buffer) {
+                stream.write_all(&buffer[..count])?;
+            }
+            io::Result::Ok(())
+        });
+    }
+    Ok(())
+}
+
+pub(super) fn bare_udp() -> Outcome<()> {
+    let (socket, mut buffer) = (std::net::UdpSocket::bind(ANY)?, vec![0; 65_536]);
+    println!("{}", socket.local_addr()?);
+    loop {
+        let (len, sender) = socket.recv_from(&mut buffer)?;
+        socket.send_to(&buffer[..len], sender)?;
+    }
+}

@@ -1,0 +1,21 @@
+//! The echo server with a thread for each connection: `cargo run --release --example oio_echo [ADDRESS]`.
+
+use oio_loop::prelude::*;
+
+fn serve(address: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let group = ThreadPerChannelEventLoopGroup::new();
+    let server = ServerBootstrap::new(&group).on_read(|cx, bytes| cx.write(bytes)).bind(address)?;
+
+    let listener = server.clone();
+    ctrlc::set_handler(move || drop(listener.close()))?;
+    println!("listening on {}", server.local_addr());
+    server.closed().wait()?;
+    Ok(group.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+}
+
+fn main() {
+    if let Err(error) = serve(&std::env::args().nth(1).unwrap_or("127.0.0.1:7007".into())) {
+        eprintln!("oio_echo: {error}");
+        std::process::exit(1);
+    }
+}

@@ -1,0 +1,168 @@
+//! The examples, run as users run them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, mpsc};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use test_support::{DEADLINE, MIB, at_rest, connect, eventually, ms, pattern, ping, read_all};
+
+const SERVERS: [&str; 2] = ["echo", "oio_echo"];
+
+fn example(name: &str) -> Command {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let mut build = Command::new(env!("CARGO"));
+        build
+            .args(["build", "--quiet", "--workspace", "--examples"])
+            .args((!cfg!(debug_assertions)).then_some("--release"));
+        let profile = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+        assert!(
+            build.arg("--target-dir").arg(profile.parent().unwrap()).status().unwrap().success()
+        );
+        profile.join("examples")
+    });
+    Command::new(DIRECTORY.join(name))
+}
+
+struct Running {
+    child: Child,
+    address: String,
+}
+
+impl Running {
+    fn start(name: &str) -> Self {
+        let mut child = example(name).arg("127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
+        let (output, (sender, line)) =
+            (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        thread::spawn(move || sender.send(output.lines().next().unwrap().unwrap()));
+        let mut running = Self { child, address: String::new() };
+        running.address =
+            line.recv_timeout(DEADLINE).unwrap().strip_prefix("listening on ").unwrap().into();
+        running
+    }
+
+    fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
+    }
+
+    /// The nanoseconds that each thread has run for.
+    fn cpu(&self) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        threads
+            .map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap())
+            .collect()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+#[test]
+fn a_hundred_mebibytes_come_back_intact_after_a_half_close() {
+    let data = pattern(100 * MIB);
+    for server in SERVERS.map(Running::start) {
+        let mut client = connect(&server.address);
+        let mut sender = client.try_clone().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                sender.write_all(&data).and_then(|()| sender.shutdown(Shutdown::Write)).unwrap()
+            });
+            assert!(read_all(&mut client) == data);
+        });
+    }
+}
+
+#[test]
+fn a_client_that_never_reads_costs_little_memory_and_no_cpu() {
+    for server in SERVERS.map(Running::start) {
+        let mut client = connect(&server.address);
+        client.set_write_timeout(Some(ms(300))).unwrap();
+        assert!(
+            (0..1000).any(|_| client.write_all(&[0; MIB]).is_err()),
+            "the server never pushed back"
+        );
+        at_rest(|| server.cpu());
+        assert!(server.peak_memory() < 32 * MIB);
+        ping(&mut connect(&server.address));
+    }
+}
+
+#[test]
+fn echo_holds_ten_thousand_connections() {
+    crate::limit_descriptors(None);
+    let server = Running::start("echo");
+    let open = |_| {
+        let mut client = connect(&server.address);
+        ping(&mut client);
+        client
+    };
+    (0..10_000).map(open).collect::<Vec<_>>().iter_mut().for_each(ping);
+    assert!(server.peak_memory() < 32 * MIB);
+}
+
+#[test]
+fn a_signal_closes_the_clients_and_exits_with_zero() {
+    for (name, signal) in
+        SERVERS.into_iter().flat_map(|name| [(name, Signal::INT), (name, Signal::TERM)])
+    {
+        let mut server = Running::start(name);
+        let mut client = connect(&server.address);
+        ping(&mut client);
+        kill_process(Pid::from_child(&server.child), signal).unwrap();
+        assert_eq!(read_all(&mut client), b"");
+        drop(client);
+        eventually(|| server.child.try_wait().unwrap().is_some());
+        assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
+fn a_bad_or_busy_address_is_explained_in_one_line() {
+    let busy = Running::start("echo");
+    for name in SERVERS {
+        for (address, cause) in
+            [("nonsense", "is not an address"), (&busy.address, "Address already in use")]
+        {
+            let output = example(name).arg(address).output().unwrap();
+            let message = String::from_utf8(output.stderr).unwrap();
+            assert!(
+                output.status.code() == Some(1)
+                    && message.lines().count() == 1
+                    && message.contains(cause),
+                "{message}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_examples_without_sockets_run_to_their_end() {
+    let printed = |command: &mut Command| {
+        let output = command.output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let own_loop = printed(&mut example("own_loop"));
+    assert!(own_loop.lines().filter(|line| !line.starts_with("frame")).eq([
+        "tail task",
+        "timer",
+        "shutdown hook"
+    ]));
+    assert_eq!(printed(example("child_pipe").args(["echo", "hello"])), "6 bytes\nexit status: 0\n");
+}
+
+#[test]
+fn the_readme_shows_the_whole_echo_program() {
+    assert!(
+        include_str!("../../README.md")
+            .contains(include_str!("../../crates/nio-loop/examples/echo.rs"))
+    );
+}

@@ -1,0 +1,177 @@
+//! Tests that run themselves again in a child process, to change it or to measure it as a whole.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::{env, fmt, thread};
+
+use nio_loop::channel::transport::Transport;
+use nio_loop::prelude::*;
+use oio_loop::ThreadPerChannelEventLoopGroup;
+use test_support::{Trace, at_rest, connect, done, eventually, fail, ok, ping};
+use tracing::{Event, Level, Metadata, span};
+
+const ANY: &str = "127.0.0.1:0";
+
+/// The command that runs the calling test again, or `None` if this is that second run.
+fn child() -> Option<Command> {
+    env::var_os("NETLOOP_TEST_CHILD").is_none().then(|| {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command
+            .args(["--exact", "--nocapture", thread::current().name().unwrap()])
+            .env("NETLOOP_TEST_CHILD", "1");
+        command
+    })
+}
+
+fn in_child(test: fn()) {
+    let Some(mut child) = child() else { return test() };
+    let output = child.output().unwrap();
+    assert!(
+        output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed"),
+        "{output:?}"
+    );
+}
+
+/// Records the events at `level` and above, from every thread.
+fn capture_logs(level: Level) -> Trace {
+    struct Logs(Trace, Level);
+    impl tracing::Subscriber for Logs {
+        fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+            metadata.is_event() && *metadata.level() <= self.1
+        }
+        fn event(&self, event: &Event<'_>) {
+            let mut fields = Vec::new();
+            event.record(&mut |_: &tracing::field::Field, value: &dyn fmt::Debug| {
+                fields.push(format!("{value:?}"))
+            });
+            self.0.log(fields.join(" "));
+        }
+        fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+            unreachable!("spans are not enabled")
+        }
+        fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+        fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+        fn enter(&self, _: &span::Id) {}
+        fn exit(&self, _: &span::Id) {}
+    }
+    let trace = Trace::default();
+    tracing::subscriber::set_global_default(Logs(trace.clone(), level)).unwrap();
+    trace
+}
+
+#[test]
+fn out_of_descriptors_the_server_neither_spins_nor_forgets_who_is_waiting() {
+    let Some(mut command) = child() else {
+        let (event_loop, logs) = (NioEventLoop::new().unwrap(), capture_logs(Level::WARN));
+        crate::limit_descriptors(Some(64));
+        let server = ServerBootstrap::new(&event_loop)
+            .on_read(|cx, bytes| cx.write(bytes))
+            .bind(ANY)
+            .unwrap();
+        eprintln!("{}", server.local_addr());
+        eventually(|| !logs.lines().is_empty());
+        // Each retry is one iteration, and this timer spans several of them.
+        let before = event_loop.iterations();
+        ok(event_loop.schedule(test_support::ms(350), || ()));
+        eprintln!("{} {}", event_loop.iterations() - before < 200, logs.lines().len());
+        return drop(std::io::read_to_string(std::io::stdin()));
+    };
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let address = lines.next().unwrap();
+    let mut clients: Vec<_> = (0..100).map(|_| connect(&address)).collect();
+    assert_eq!(lines.next().unwrap(), "true 1");
+    clients.drain(..60);
+    clients.iter_mut().for_each(ping);
+    drop(clients);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn gathering_writes_to_a_closed_peer_fail_without_sigpipe() {
+    fn check(group: &impl Transport) {
+        let (socket, peer) = std::os::unix::net::UnixStream::pair().unwrap();
+        let channel = ok(Bootstrap::new(group).start_paused().adopt(socket));
+        drop(peer);
+        channel.execute(|cx| (0..3).for_each(|_| cx.write_shared(vec![0; 4096].into())));
+        assert_eq!(
+            done(channel.closed()).unwrap_err().io_kind(),
+            Some(std::io::ErrorKind::BrokenPipe)
+        );
+    }
+    in_child(|| {
+        // SAFETY: this restores the default action, and installs no handler.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL)
+        };
+        check(&NioEventLoop::new().unwrap());
+        check(&ThreadPerChannelEventLoopGroup::new());
+    });
+}
+
+#[test]
+fn a_late_wake_up_never_writes_to_a_reused_descriptor() {
+    in_child(|| {
+        let event_loop = NioEventLoop::new().unwrap();
+        ok(event_loop.shutdown_with(Grace::NO_QUIET_PERIOD));
+        let path = env::temp_dir().join(format!("netloop-{}", std::process::id()));
+        let _reusers = [(); 8].map(|()| File::create(&path).unwrap());
+        assert!(event_loop.execute(|| ()).is_err());
+        event_loop.shutdown();
+        assert_eq!(fs::read(&path).unwrap(), b"");
+        fs::remove_file(path).unwrap();
+    });
+}
+
+#[test]
+fn dropping_the_last_handle_leaves_no_thread_or_descriptor() {
+    fn serve(group: impl Transport) {
+        let server =
+            ServerBootstrap::new(&group).on_read(|cx, bytes| cx.write(bytes)).bind(ANY).unwrap();
+        let port = server.local_addr().inet().unwrap().port();
+        let resolver = |_: &str, port| Ok(vec![([127, 0, 0, 1], port).into()]);
+        ok(Bootstrap::new(&group).resolver(resolver).connect(("name.test", port)))
+            .write("left open")
+            .unwrap();
+        ping(&mut connect(server.local_addr()));
+    }
+    in_child(|| {
+        let count = || {
+            ["task", "fd"].map(|kind| fs::read_dir(format!("/proc/self/{kind}")).unwrap().count())
+        };
+        let before = count();
+        serve(NioEventLoopGroup::new().unwrap());
+        serve(ThreadPerChannelEventLoopGroup::new());
+        eventually(|| count() == before);
+    });
+}
+
+#[test]
+fn life_cycle_and_unhandled_faults_are_logged_with_a_peers_text_kept_on_one_line() {
+    in_child(|| {
+        let (event_loop, logs) = (NioEventLoop::new().unwrap(), capture_logs(Level::DEBUG));
+        let server = ServerBootstrap::new(&event_loop)
+            .on_read(|cx, bytes| cx.fail(String::from_utf8_lossy(bytes)))
+            .bind(ANY)
+            .unwrap();
+        event_loop.execute(|| fail("task")).unwrap();
+        connect(server.local_addr()).write_all(b"one\ntwo").unwrap();
+        eventually(|| logs.lines().iter().any(|line| line.starts_with("channel failed")));
+        drop((server, event_loop));
+        let logs = at_rest(|| logs.lines()).join("\n");
+        for expected in [
+            "started",
+            "listening",
+            "user code panicked",
+            "channel active",
+            r#""one\ntwo""#,
+            "shutting down",
+            "terminated",
+        ] {
+            assert!(logs.contains(expected), "no {expected} in:\n{logs}");
+        }
+    });
+}
