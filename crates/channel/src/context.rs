@@ -165,7 +165,7 @@ impl Context<'_> {
     pub fn log_failure(&self, reason: &CloseReason) {
         if let Some(error) = reason.error() {
             let error = error.to_string();
-            tracing::warn!(channel = %self.id(), peer = ?self.state.peer, ?error, "channel failed");
+            tracing::warn!(channel = %self.id(), peer = ?self.state.peer.get(), ?error, "channel failed");
         }
     }
 }
@@ -245,7 +245,7 @@ impl Context<'_> {
     /// The peer's address. An IP address is still known after the channel has ended.
     #[doc(alias = "remoteAddress")]
     pub fn peer_addr(&self) -> Option<Address> {
-        self.state.peer.map(Address::Inet).or_else(|| self.state.socket.as_ref()?.peer_addr())
+        self.state.peer.get().map(Address::Inet).or_else(|| self.state.socket.as_ref()?.peer_addr())
     }
 
     /// The system's socket, if there is one, for options that the bootstrap has no method for.

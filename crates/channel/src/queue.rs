@@ -61,6 +61,7 @@ impl ByteQueue {
     }
 
     /// The next promise whose bytes have been consumed.
+    #[inline]
     pub(crate) fn pop_passed_mark(&mut self) -> Option<ChannelCompleter> {
         Some(self.marks.pop_front_if(|(at, _)| *at <= self.consumed)?.1)
     }
@@ -104,6 +105,7 @@ impl ByteQueue {
         }
     }
 
+    #[inline]
     pub(crate) fn consume(&mut self, mut count: usize) {
         self.consumed += count as u64;
         loop {
@@ -159,6 +161,7 @@ impl Pool {
     }
 
     /// Takes the queue back if it is empty.
+    #[inline]
     pub(crate) fn reclaim(&self, slot: &mut Slot) {
         let Some(queue) = slot.take_if(|queue| queue.cost() == 0) else { return };
         let mut spare = self.0.borrow_mut();

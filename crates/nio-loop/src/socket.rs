@@ -2,7 +2,7 @@
 //!
 //! mio's TCP types serve for Unix sockets too: they are only a descriptor and the means to arm it.
 
-use std::io::{self, IoSlice, Read};
+use std::io::{self, IoSlice};
 use std::net::{self, SocketAddr};
 use std::rc::Rc;
 
@@ -94,7 +94,7 @@ impl<S: MioSocket> Source for Watched<S> {
 
 impl Socket for Watched<TcpStream> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.socket().read(buffer)
+        self.socket().try_io(|| os::receive(&SockRef::from(self.socket()), buffer))
     }
 
     fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {

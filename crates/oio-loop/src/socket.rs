@@ -1,6 +1,6 @@
 //! Stream sockets and listeners on a loop of their own.
 
-use std::io::{self, ErrorKind, IoSlice, Read};
+use std::io::{self, ErrorKind, IoSlice};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl Source for OioSocket {
 
 impl Socket for OioSocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = (&self.0.socket).read(buffer);
+        let read = os::receive(&self.0.socket, buffer);
         // The channel takes a short read, too, to mean that it will be told of more.
         self.0.wants_read.store(!matches!(read, Ok(0)), Relaxed);
         read

@@ -4,7 +4,8 @@
 
 use std::collections::VecDeque;
 use std::hint::{self, black_box};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -192,26 +193,34 @@ pub(super) fn bare(number: u64) -> Bare {
     (black_box(|number| add(number)()), number, 0)
 }
 
+/// A ring for exactly one producer, whose consumer spins and so needs no waking.
 pub(super) fn bare_submit(scale: Scale) -> f64 {
-    let (sender, receiver) = crossbeam_channel::unbounded();
+    const SLOTS: u64 = 64 * 1024;
+    static WRITTEN: Sum = Sum(AtomicU64::new(0));
+    static READ: Sum = Sum(AtomicU64::new(0));
+    let ring: &[[AtomicU64; 4]] = Vec::leak((0..SLOTS).map(|_| Default::default()).collect());
+    let slot = move |number: u64| &ring[(number % SLOTS) as usize][0];
+    let produce = |number| {
+        while number - READ.0.load(Acquire) == SLOTS {
+            hint::spin_loop();
+        }
+        slot(number).store(number, Relaxed);
+        WRITTEN.0.store(number + 1, Release);
+    };
+    let consume = move |count| {
+        while READ.0.load(Relaxed) < count {
+            let batch = READ.0.load(Relaxed)..WRITTEN.0.load(Acquire);
+            batch.clone().map(|at| bare(slot(at).load(Relaxed))).for_each(|(task, it, _)| task(it));
+            READ.0.store(batch.end, Release);
+            // Stay off the producer's cache line for a moment.
+            let until = Instant::now() + Duration::from_micros(3);
+            while Instant::now() < until {
+                hint::spin_loop();
+            }
+        }
+    };
     nanos_each(scale, |count| {
-        from_load_core(
-            move || (0..count).for_each(|number| sender.send(bare(number)).unwrap()),
-            || {
-                while let Ok((task, number, _)) = receiver.recv() {
-                    task(number);
-                    receiver
-                        .try_iter()
-                        .take(receiver.len())
-                        .for_each(|(task, number, _)| task(number));
-                    // Stay off the producer's cache line for a moment.
-                    let until = Instant::now() + Duration::from_micros(3);
-                    while Instant::now() < until {
-                        hint::spin_loop();
-                    }
-                }
-            },
-        );
+        from_load_core(|| (0..count).for_each(produce), move || consume(count))
     })
 }
 

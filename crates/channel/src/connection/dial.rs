@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use scheduled::Time;
 
-use super::state::Phase;
+use super::state::{Peer, Phase};
 use crate::transport::{Readiness, Socket, os};
 use crate::{Address, ChannelError, CloseReason, Context, local, resolve};
 
@@ -115,7 +115,7 @@ impl Context<'_> {
             _ => (config.wrap_stream)(os::connect(address, &config.socket)?)?,
         };
         socket.attach(self.event_loop(), self.home.clone()).map_err(io::Error::other)?;
-        (self.state.socket, self.state.peer) = (Some(socket), address.inet());
+        (self.state.socket, self.state.peer) = (Some(socket), Peer::new(address.inet()));
         self.state.ready = Readiness::default();
         Ok(())
     }

@@ -13,6 +13,7 @@ impl Turn<'_> {
     /// there was anything to try.
     ///
     /// Netty: `NioByteUnsafe#read`.
+    #[inline]
     pub(super) fn read_round(&mut self) -> bool {
         if !self.cx.wants_to_read() {
             return false;
@@ -43,6 +44,7 @@ impl Turn<'_> {
     }
 
     /// Says whether the handler has heard anything, or is about to hear of the end.
+    #[inline]
     fn read_socket(&mut self, buffer: &mut [u8]) -> bool {
         let state = &mut *self.cx.state;
         let Some(socket) = &mut state.socket else { return false };
@@ -115,6 +117,7 @@ impl Turn<'_> {
         is_lent
     }
 
+    #[inline]
     fn lend(&mut self, bytes: &[u8]) -> usize {
         (self.cx.lent, self.cx.state.reoffer) = (bytes.len(), false);
         self.call(|handler, cx| handler.on_read(cx, bytes));
@@ -160,14 +163,17 @@ impl Turn<'_> {
 }
 
 impl Context<'_> {
+    #[inline]
     pub(super) fn wants_to_read(&self) -> bool {
         self.can_read_socket() || self.can_reoffer() || self.can_end_input()
     }
 
+    #[inline]
     fn is_listening(&self) -> bool {
         self.state.phase == Phase::Active && !self.state.is_paused()
     }
 
+    #[inline]
     fn can_read_socket(&self) -> bool {
         let state = &self.state;
         if !state.ready.readable
@@ -181,11 +187,13 @@ impl Context<'_> {
             || state.input == Half::Open && (self.is_listening() || state.handshake().is_some())
     }
 
+    #[inline]
     fn can_reoffer(&self) -> bool {
         self.state.reoffer && self.state.tail.is_some() && self.is_listening()
     }
 
     /// The end of input comes after the bytes before it, and so waits while those are held back.
+    #[inline]
     fn can_end_input(&self) -> bool {
         let state = &self.state;
         let is_clear = || {

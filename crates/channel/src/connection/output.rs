@@ -47,6 +47,7 @@ impl Context<'_> {
     }
 
     /// Netty: `AbstractUnsafe#flush0`.
+    #[inline]
     pub(super) fn flush(&mut self) {
         while self.state.phase != Phase::Connecting && !self.state.is_over {
             self.encode();
@@ -61,10 +62,12 @@ impl Context<'_> {
         self.home.hub.pool.reclaim(&mut self.state.wire);
     }
 
+    #[inline]
     pub(super) fn can_write(&self) -> bool {
         self.can_use_socket() && self.state.wire.as_ref().is_some_and(|wire| wire.len() > 0)
     }
 
+    #[inline]
     fn can_use_socket(&self) -> bool {
         let state = &self.state;
         state.ready.writable

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
 use scheduled::{Time, TimerId};
@@ -23,7 +23,7 @@ pub(crate) struct State {
     pub(crate) id: ChannelId,
     pub(crate) config: Arc<Config>,
     pub(crate) socket: Option<Box<dyn Socket>>,
-    pub(crate) peer: Option<SocketAddr>,
+    pub(crate) peer: Peer,
     pub(super) phase: Phase,
     pub(super) input: Half,
     pub(super) output: Half,
@@ -54,6 +54,34 @@ pub(crate) struct State {
     pub(crate) layers: Box<[Layer]>,
     pub(super) mailbox: Option<Arc<Mailbox>>,
     pub(super) extras: Option<Box<Extras>>,
+}
+
+/// The peer's IP address, kept because the system forgets it on a reset. Half the size of a
+/// `SocketAddr`, for all but IPv6.
+#[derive(Default)]
+pub(crate) enum Peer {
+    #[default]
+    Unknown,
+    V4(SocketAddrV4),
+    V6(Box<SocketAddrV6>),
+}
+
+impl Peer {
+    pub(crate) fn new(address: Option<SocketAddr>) -> Self {
+        match address {
+            None => Self::Unknown,
+            Some(SocketAddr::V4(address)) => Self::V4(address),
+            Some(SocketAddr::V6(address)) => Self::V6(address.into()),
+        }
+    }
+
+    pub(crate) fn get(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Unknown => None,
+            Self::V4(address) => Some((*address).into()),
+            Self::V6(address) => Some((**address).into()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +140,7 @@ impl State {
         let ready = Readiness { writable: true, ..Readiness::default() };
         Self {
             socket: Some(socket),
-            peer,
+            peer: Peer::new(peer),
             phase: Phase::Handshaking,
             ready,
             ..Self::new(config, stages)
@@ -133,7 +161,7 @@ impl State {
         Self {
             id: ChannelId::next(),
             socket: None,
-            peer: None,
+            peer: Peer::Unknown,
             phase: Phase::Connecting,
             input: Half::Open,
             output: Half::Open,
@@ -174,6 +202,12 @@ impl State {
     #[inline]
     pub(crate) fn accepts_writes(&self) -> bool {
         self.output == Half::Open
+    }
+
+    /// Whether the handler has yet to hear that the channel is registered, or active.
+    #[inline]
+    pub(super) fn is_arriving(&self) -> bool {
+        !self.told_registered || self.phase != Phase::Active
     }
 
     pub(crate) fn input_ended(&self) -> bool {

@@ -28,6 +28,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Netty: `NioEventLoop#processSelectedKey`, in its order: connect, write, read.
+    #[inline]
     pub(super) fn run(&mut self) {
         self.settle();
         if self.read_round() {
@@ -45,10 +46,15 @@ impl<'a> Turn<'a> {
     }
 
     /// Delivers events and flushes, until neither leads to more of the other.
+    #[inline]
     pub(super) fn settle(&mut self) {
         for _ in 0..SETTLING_ROUNDS {
-            self.deliver_events();
-            self.cx.flush();
+            if self.has_events() || self.cx.state.is_arriving() {
+                self.deliver_events();
+            }
+            if self.cx.state.wire.is_some() || !self.cx.state.layers.is_empty() {
+                self.cx.flush();
+            }
             if !self.has_events() {
                 return;
             }
@@ -79,6 +85,7 @@ impl<'a> Turn<'a> {
         }
     }
 
+    #[inline(never)]
     fn deliver_events(&mut self) {
         if !mem::replace(&mut self.cx.state.told_registered, true) {
             self.call(|handler, cx| handler.on_registered(cx));
@@ -105,6 +112,7 @@ impl<'a> Turn<'a> {
         }
     }
 
+    #[inline]
     fn has_events(&self) -> bool {
         let state = &self.cx.state;
         !state.is_over
@@ -118,12 +126,13 @@ impl<'a> Turn<'a> {
         let state = &mut *self.cx.state;
         if state.phase == Phase::Handshaking && state.handshake().is_none() && !state.is_closing {
             state.phase = Phase::Active;
-            tracing::debug!(channel = %state.id, peer = ?state.peer, "channel active");
+            tracing::debug!(channel = %state.id, peer = ?state.peer.get(), "channel active");
             self.cx.publish();
             self.call(|handler, cx| handler.on_active(cx));
         }
     }
 
+    #[inline]
     pub(super) fn replace_handler(&mut self) {
         let Some(handler) = self.cx.replacement.take() else { return };
         self.cx.remove_all_timers();
@@ -154,12 +163,14 @@ impl<'a> Context<'a> {
         state.mailbox.as_ref().expect("it has just been made")
     }
 
+    #[inline]
     pub(super) fn publish(&self) {
         if let Some(mailbox) = &self.state.mailbox {
             mailbox.publish(self.state.status());
         }
     }
 
+    #[inline]
     fn writability_change(&self) -> Option<bool> {
         let (state, queued) = (&self.state, self.state.queued());
         match state.told_unwritable {
@@ -170,6 +181,7 @@ impl<'a> Context<'a> {
     }
 
     /// Asks for a turn when the linked channel that is holding this one up has room again.
+    #[inline]
     fn await_links(&mut self) {
         let links = self.state.links();
         let Some(link) = links.iter().find(|link| link.mailbox.is_backlogged()) else { return };

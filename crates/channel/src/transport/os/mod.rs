@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use event_loop::{LocalLoop, RegisterError};
+use rustix::net::{RecvFlags, SendFlags};
 #[cfg(any(target_os = "linux", target_os = "android"))]
 pub(crate) use send_queue::unacknowledged;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
@@ -18,20 +19,31 @@ use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 use super::{Endpoint, Listener, Source, WrapListener, WrapStream};
 use crate::Address;
 
+/// A read. On Linux it skips the C library, whose wrapper is a measurable part of a small request.
+///
+/// # Errors
+///
+/// The system's.
+#[inline]
+pub fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
+    Ok(rustix::net::recv(socket, buffer, RecvFlags::empty())?.0)
+}
+
 /// A gathering write that cannot raise `SIGPIPE`, as `writev` can.
 ///
 /// # Errors
 ///
 /// The system's.
+#[inline]
 pub fn send(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     // On Apple's systems the socket has `SO_NOSIGPIPE` instead.
     #[cfg(all(unix, not(target_vendor = "apple")))]
-    const FLAGS: i32 = libc::MSG_NOSIGNAL;
+    const FLAGS: SendFlags = SendFlags::NOSIGNAL;
     #[cfg(not(all(unix, not(target_vendor = "apple"))))]
-    const FLAGS: i32 = 0;
+    const FLAGS: SendFlags = SendFlags::empty();
     match slices {
-        [only] => socket.send_with_flags(only, FLAGS),
-        _ => socket.send_vectored_with_flags(slices, FLAGS),
+        [only] => Ok(rustix::net::send(socket, only, FLAGS)?),
+        _ => socket.send_vectored_with_flags(slices, FLAGS.bits().cast_signed()),
     }
 }
 
