@@ -67,7 +67,7 @@ impl ThreadPerChannelEventLoopGroup {
         Self::builder().build().expect("the default settings are valid")
     }
 
-    /// For other settings. [`OioSettings`] has those of this kind of group.
+    /// For other settings. [`OioSettings`](crate::OioSettings) has those of this kind of group.
     pub fn builder() -> Builder<Self> {
         Builder::new()
     }

@@ -60,3 +60,16 @@ fn a_local_name_is_taken_until_its_server_closes() {
     assert_eq!(refused.io_kind(), Some(std::io::ErrorKind::ConnectionRefused));
     bind().unwrap();
 }
+
+/// Netty: `LocalChannelTest#testConnectFutureBeforeChannelActive`.
+#[test]
+fn a_connect_succeeds_before_the_channel_is_active() {
+    let (event_loop, trace) = (DefaultEventLoop::new(), test_support::Trace::default());
+    let mut runner = event_loop.runner().unwrap();
+    let _server = ServerBootstrap::new(&event_loop).bind("local:order").unwrap();
+    let (log, connected) = (trace.clone(), trace.task("connected"));
+    let bootstrap = Bootstrap::new(&event_loop).on_active(move |_| log.log("active"));
+    bootstrap.connect("local:order").on_complete(|outcome| outcome.map(|_| connected()).unwrap());
+    runner.run_until_idle();
+    trace.assert_is("connected; active");
+}

@@ -117,6 +117,13 @@ fn a_promise_completes_when_its_bytes_have_gone_and_not_before() {
     assert!(promises.iter().all(|promise| promise.result().unwrap().is_ok()));
 }
 
+#[test]
+fn a_flush_that_uses_up_its_budget_goes_on_without_a_new_event() {
+    let (mut channel, data) = (echo().build().unwrap(), Bytes::from(pattern(8 * MIB)));
+    channel.with_context(|cx| data.chunks(2048).for_each(|it| cx.write_shared(data.slice_ref(it))));
+    assert!(channel.read_outbound() == data);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -108,8 +108,8 @@ fn and_then_and_map_pass_values_errors_and_panics_on() {
     second.succeed(2);
     assert_eq!(ok(sum), 3);
 
-    let skipped = Promise::<u32>::failed(Failure::other("early")).map(|_| fail("not called"));
-    assert_eq!(skipped.wait().map(|()| ()).unwrap_err().to_string(), "early");
+    let skipped = Promise::<u32>::failed(Failure::other("early")).map::<()>(|_| fail("not called"));
+    assert_eq!(skipped.wait().unwrap_err().to_string(), "early");
     let panicked = Promise::<u32>::succeeded(1).map(|_| fail("x"));
     assert!(matches!(panicked.wait(), Err::<(), _>(Failure::Panicked(it)) if it.message() == "x"));
 }
@@ -146,7 +146,6 @@ fn waiting_on_the_loop_is_refused_through_combinators_too() {
 #[test]
 fn a_dropped_future_leaves_no_waker_behind() {
     struct Idle;
-    #[allow(clippy::manual_noop_waker)]
     impl Wake for Idle {
         fn wake(self: Arc<Self>) {}
     }

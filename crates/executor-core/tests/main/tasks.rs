@@ -47,6 +47,6 @@ fn a_panic_in_a_closure_or_its_destructor_goes_no_further() {
     drop(LocalTask::new(move || drop(bomb)));
     assert_eq!(dropped.get(), 2);
 
-    let caught = guard("test", || std::panic::resume_unwind(Box::new(Bomb(()))));
-    assert_eq!(caught.map(|()| ()).unwrap_err().message(), "a value that is not text");
+    let caught: Result<(), _> = guard("test", || std::panic::resume_unwind(Box::new(Bomb(()))));
+    assert_eq!(caught.unwrap_err().message(), "a value that is not text");
 }

@@ -3,7 +3,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use single_thread::prelude::*;
-use single_thread::{Backoff, TaskQueue};
+use single_thread::{Backoff, Driver, ExecutorCore, Parker, TaskQueue, Tools};
 use test_support::{Counter, HOUR, Trace, eventually, ms, ok};
 
 use crate::{by_hand, close_gate};
@@ -92,4 +92,24 @@ fn a_users_queue_carries_tasks_and_may_have_its_own_bound() {
     gate.open();
     eventually(|| ran.get() == 3);
     assert_eq!(offered.get(), 3);
+}
+
+#[test]
+fn a_budget_of_zero_is_sixty_four_tasks_and_no_budget_is_still_bounded() {
+    struct Budgets(Counter, Trace);
+    impl Driver for Budgets {
+        fn run(&mut self, executor: &Tools) {
+            (0..10_000).for_each(|_| executor.local().execute(self.0.task()).unwrap());
+            self.1.log(format!("{} {}", executor.run_all_tasks_for(ms(0)), self.0.get()));
+            self.1.log(format!("{} {}", executor.run_all_tasks(), self.0.get()));
+            self.1.log(format!("{} {}", executor.run_all_tasks_for(HOUR), self.0.get()));
+            self.1.log(format!("{} {}", executor.run_all_tasks(), self.0.get()));
+        }
+    }
+    let trace = Trace::default();
+    let _ = DefaultEventExecutor::builder().configure(|settings, ()| {
+        let driver = trace.with(|trace| Budgets(Counter::default(), trace));
+        ExecutorCore::new(settings, Parker::new().waker(), |_| driver()).runner().unwrap().run();
+    });
+    trace.assert_is("true 64; true 4160; true 10000; false 10000");
 }
