@@ -51,8 +51,32 @@ impl Context<'_> {
     /// Like [`write`](Self::write), but a large buffer is queued without being copied.
     pub fn write_shared(&mut self, bytes: Bytes) {
         if let Some(queue) = self.open_queue() {
-            queue.push_shared(bytes);
+            queue.push_shared(&bytes);
         }
+    }
+
+    /// Lets `encode` append straight to the queue, which saves a copy. It must leave what is
+    /// already there alone. If it fails or panics, what it appended is taken back.
+    ///
+    /// # Errors
+    ///
+    /// Those of `encode`.
+    #[inline]
+    pub fn write_with<E>(
+        &mut self,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        struct Undo<'a>(&'a mut Vec<u8>, usize);
+        impl Drop for Undo<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.truncate(self.1);
+            }
+        }
+        let Some(buffer) = self.open_queue().map(|queue| queue.back()) else { return Ok(()) };
+        let len = buffer.len();
+        let undo = Undo(buffer, len);
+        encode(undo.0).map(|()| std::mem::forget(undo))
     }
 
     /// Promises that everything written so far will have been handed to the system.
@@ -125,6 +149,41 @@ impl Context<'_> {
         let this = self.channel();
         self.state.extras().links.push(other.unowned());
         other.execute(|other| other.state.extras().links.push(this));
+    }
+
+    /// Joins this channel and `other`: what either reads is written to the other, with
+    /// back-pressure, and so is the end of its input. When one ends the other does, after sending
+    /// what it has. Their handlers see no more input, and both are resumed.
+    ///
+    /// On Linux, two sockets with no byte stage on one selector loop pass bulk data with `splice`.
+    /// That blocks `SIGPIPE` on the loop's thread.
+    pub fn relay(&mut self, other: &Channel) {
+        let this = self.channel();
+        other.execute(move |other| other.begin_relay(this));
+        self.begin_relay(other.unowned());
+    }
+
+    /// Connects to `address` and [relays](Self::relay) to it, or fails with the connect's error.
+    /// The input is paused meanwhile.
+    pub fn relay_to(&mut self, address: impl crate::ToAddress) {
+        self.pause();
+        let (this, connecting) = (self.channel(), self.bootstrap().start_paused().connect(address));
+        connecting.on_complete(move |connected| match connected {
+            // Begun from the new side, which so learns if this one has ended meanwhile.
+            Ok(upstream) => upstream.execute(move |upstream| upstream.relay(&this)),
+            Err(error) => this.execute(|cx| cx.fail(error)),
+        });
+    }
+
+    /// How long nothing has been read for, not counting pauses. Measured from the first call of
+    /// this or [`write_idle_time`](Self::write_idle_time).
+    pub fn read_idle_time(&mut self) -> Duration {
+        self.idle_times().0
+    }
+
+    /// How long the output has made no progress for. The peer taking part of a long write counts.
+    pub fn write_idle_time(&mut self) -> Duration {
+        self.idle_times().1
     }
 }
 

@@ -41,7 +41,7 @@ impl Channel {
     #[doc(alias = "writeAndFlush")]
     pub fn write(&self, bytes: impl AsRef<[u8]>) -> Result<(), ChannelError> {
         let bytes = bytes.as_ref();
-        self.mailbox.write(|queue| queue.back().extend_from_slice(bytes))
+        self.mailbox.write(usize::MAX, |queue| queue.back().extend_from_slice(bytes))
     }
 
     /// Like [`write`](Self::write), but a large buffer is queued without being copied.
@@ -50,9 +50,17 @@ impl Channel {
     ///
     /// The same, with the bytes.
     pub fn write_shared(&self, bytes: Bytes) -> Result<(), RefusedWrite> {
-        // The clone keeps the buffer's destructor, which may be anyone's code, out of the lock.
-        let written = self.mailbox.write(|queue| queue.push_shared(bytes.clone()));
-        written.map_err(|cause| RefusedWrite { bytes, cause })
+        self.write_within(usize::MAX, &bytes).map_err(|cause| RefusedWrite { bytes, cause })
+    }
+
+    /// Like [`write_shared`](Self::write_shared), but also refused if more than `limit` bytes are
+    /// queued. For sending the same bytes to many channels.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write`](Self::write).
+    pub fn write_within(&self, limit: usize, bytes: &Bytes) -> Result<(), ChannelError> {
+        self.mailbox.write(limit, |queue| queue.push_shared(bytes))
     }
 
     /// Promises that everything written so far will have been handed to the system.
@@ -84,6 +92,15 @@ impl Channel {
     pub fn abort(&self) -> ChannelPromise {
         self.mailbox.post_last(Event::run(|cx| cx.abort()));
         self.mailbox.discard_parked(CloseReason::Aborted, |_| true);
+        self.closed()
+    }
+
+    /// Resets the connection at once, with `error` as the reason. Returns [`closed`](Self::closed).
+    pub fn abort_with(&self, error: impl Into<crate::BoxError>) -> ChannelPromise {
+        let error = ChannelError::other(error);
+        let reason = CloseReason::Failed(error.clone());
+        self.mailbox.post_last(Event::run(|cx| cx.give_up(error)));
+        self.mailbox.discard_parked(reason, |_| true);
         self.closed()
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Wake, Waker};
 
 use event_loop::{LocalLoop, Registration, SingleThreadEventLoop};
@@ -20,7 +20,9 @@ pub(crate) struct Hub {
     pub(crate) pool: Pool,
     /// Turns never nest, so one is enough.
     pub(crate) read_buffer: RefCell<Vec<u8>>,
-    remote: Arc<dyn SingleThreadEventLoop>,
+    porch: Arc<Porch>,
+    /// Swapped with the porch's list, so that neither allocates again.
+    spare_rings: Cell<Vec<(usize, Readiness)>>,
     residents: RefCell<Slab<(Rc<dyn Endpoint>, Registration)>>,
     /// Held while there are residents, so that a shutdown waits for them to close.
     hold: RefCell<Option<ShutdownHold>>,
@@ -69,7 +71,11 @@ impl Hub {
             event_loop: event_loop.clone(),
             pool: Pool::default(),
             read_buffer: RefCell::new(vec![0; READ_BUFFER]),
-            remote: event_loop.event_loop().to_loop(),
+            porch: Arc::new(Porch {
+                event_loop: event_loop.event_loop().to_loop(),
+                rings: Mutex::default(),
+            }),
+            spare_rings: Cell::default(),
             residents: RefCell::default(),
             hold: RefCell::default(),
             is_closing: Cell::new(false),
@@ -107,7 +113,7 @@ impl Hub {
     }
 
     pub(crate) fn doorbell(&self, key: usize) -> Doorbell {
-        Doorbell { event_loop: self.remote.clone(), key }
+        Doorbell { porch: self.porch.clone(), key }
     }
 
     /// Sets a timer that goes on working during a shutdown.
@@ -117,6 +123,14 @@ impl Hub {
         task: impl FnOnce() + 'static,
     ) -> Option<TimerId> {
         Some(self.hold.borrow().as_ref()?.schedule_at(deadline, task))
+    }
+
+    fn answer_rings(&self) {
+        let mut rings = std::mem::replace(&mut *self.porch.rings(), self.spare_rings.take());
+        for (key, readiness) in rings.drain(..) {
+            self.resident(key).into_iter().for_each(|resident| resident.ready(readiness));
+        }
+        self.spare_rings.set(rings);
     }
 
     /// Netty: `NioEventLoop#closeAll`.
@@ -136,26 +150,48 @@ impl Hub {
 /// needless turn, which is harmless.
 #[derive(Clone)]
 pub(crate) struct Doorbell {
-    pub(crate) event_loop: Arc<dyn SingleThreadEventLoop>,
+    porch: Arc<Porch>,
     pub(crate) key: usize,
 }
 
+/// The residents that have been rung for. One task answers them all.
+struct Porch {
+    event_loop: Arc<dyn SingleThreadEventLoop>,
+    rings: Mutex<Vec<(usize, Readiness)>>,
+}
+
+impl Porch {
+    fn rings(&self) -> MutexGuard<'_, Vec<(usize, Readiness)>> {
+        self.rings.lock().expect("no user code runs under this lock")
+    }
+}
+
 impl Doorbell {
+    pub(crate) fn event_loop(&self) -> &Arc<dyn SingleThreadEventLoop> {
+        &self.porch.event_loop
+    }
+
     pub(crate) fn ring(&self) {
         self.ring_with(Readiness::default());
     }
 
     /// A tail task, so that one turn serves all that an iteration's tasks have written.
     fn ring_with(&self, readiness: Readiness) {
-        let key = self.key;
-        let answer = Task::new(move || {
-            let hub = LocalLoop::current().and_then(|event_loop| event_loop.stored::<Hub>());
-            if let Some(resident) = hub.and_then(|hub| hub.resident(key)) {
-                resident.ready(readiness);
+        let mut rings = self.porch.rings();
+        rings.push((self.key, readiness));
+        if rings.len() > 1 {
+            return;
+        }
+        drop(rings);
+        let answer = Task::new(|| {
+            if let Some(hub) =
+                LocalLoop::current().and_then(|event_loop| event_loop.stored::<Hub>())
+            {
+                hub.answer_rings();
             }
         });
         // A loop that refuses has ended its channels, or is about to.
-        let _ = self.event_loop.execute_tail_task(answer, Urgency::Forced);
+        let _ = self.event_loop().execute_tail_task(answer, Urgency::Forced);
     }
 }
 

@@ -85,13 +85,19 @@ struct Waiting {
 
 /// The handles' side.
 impl Mailbox {
-    pub(crate) fn write(&self, put: impl FnOnce(&mut ByteQueue)) -> Result<(), ChannelError> {
+    /// Refuses if more than `limit`, or the hard cap, is queued.
+    pub(crate) fn write(
+        &self,
+        limit: usize,
+        put: impl FnOnce(&mut ByteQueue),
+    ) -> Result<(), ChannelError> {
         let mut inner = self.lock();
         if !inner.accepts_writes {
             return Err(ChannelError::Closed);
         }
-        if inner.queued() > inner.status.hard_cap {
-            return Err(ChannelError::Full { cap: inner.status.hard_cap });
+        let cap = inner.status.hard_cap.min(limit);
+        if inner.queued() > cap {
+            return Err(ChannelError::Full { cap });
         }
         put(&mut inner.writes);
         self.ring(inner);
@@ -163,7 +169,7 @@ impl Mailbox {
     }
 
     pub(crate) fn event_loop(&self) -> Option<Arc<dyn SingleThreadEventLoop>> {
-        Some(self.doorbell()?.event_loop)
+        Some(self.doorbell()?.event_loop().clone())
     }
 
     pub(crate) fn doorbell(&self) -> Option<Doorbell> {
@@ -309,7 +315,7 @@ impl Inner {
 
     fn new_promise(&self) -> (ChannelCompleter, ChannelPromise) {
         let (completer, promise) = match &self.place {
-            Place::On(doorbell) => doorbell.event_loop.new_promise(),
+            Place::On(doorbell) => doorbell.event_loop().new_promise(),
             _ => Promise::pending(),
         };
         (completer, promise.uncancellable())
@@ -333,7 +339,7 @@ mod loom_models {
             let (mailbox, written) = (mailbox(), Arc::new(AtomicBool::new(false)));
             let (remote, signal) = (mailbox.clone(), written.clone());
             let writer = thread::spawn(move || {
-                remote.write(|queue| queue.back().push(b'A')).unwrap();
+                remote.write(usize::MAX, |queue| queue.back().push(b'A')).unwrap();
                 signal.store(true, Ordering::Release);
             });
             let mut queue = ByteQueue::default();
@@ -350,8 +356,9 @@ mod loom_models {
         loom::model(|| {
             let mailbox = mailbox();
             let remote = mailbox.clone();
-            let writer =
-                thread::spawn(move || remote.write(|queue| queue.back().push(b'A')).is_ok());
+            let writer = thread::spawn(move || {
+                remote.write(usize::MAX, |queue| queue.back().push(b'A')).is_ok()
+            });
             let mut queue = ByteQueue::default();
             mailbox.take(&mut queue, true, drop);
             assert_eq!(queue.len(), usize::from(writer.join().unwrap()));

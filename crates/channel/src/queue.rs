@@ -47,12 +47,14 @@ impl ByteQueue {
         &mut self.copied
     }
 
-    pub(crate) fn push_shared(&mut self, bytes: Bytes) {
+    /// It borrows, so that a buffer's destructor, which may be anyone's code, never runs here.
+    #[inline]
+    pub(crate) fn push_shared(&mut self, bytes: &Bytes) {
         if bytes.len() < SHARE_FROM {
-            return self.copied.extend_from_slice(&bytes);
+            return self.copied.extend_from_slice(bytes);
         }
         self.shared_len += bytes.len();
-        self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes));
+        self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes.clone()));
     }
 
     /// Adds a promise that all that is queued now will be consumed.
@@ -81,7 +83,8 @@ impl ByteQueue {
             other.consume(copied.len());
             if let Some((_, bytes)) = other.shared.pop_front() {
                 other.shared_len -= bytes.len();
-                self.push_shared(bytes);
+                self.shared_len += bytes.len();
+                self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes));
             }
         }
     }

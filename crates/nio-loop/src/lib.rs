@@ -46,6 +46,8 @@ mod select;
 mod selector;
 mod settings;
 mod socket;
+#[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
+mod splice;
 mod strategy;
 #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
 mod timer_fd;

@@ -101,6 +101,17 @@ impl Socket for Watched<TcpStream> {
         self.socket().try_io(|| os::send(&SockRef::from(self.socket()), slices))
     }
 
+    #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
+    fn splice(
+        &mut self,
+        event_loop: &LocalLoop,
+        to: &dyn Socket,
+        unsent: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        let Some(to) = to.os_socket() else { return Ok(0) };
+        crate::splice::splice(event_loop, &SockRef::from(self.socket()), &to, unsent)
+    }
+
     fn os_socket(&self) -> Option<SockRef<'_>> {
         Some(self.socket().into())
     }

@@ -42,6 +42,7 @@ impl Context<'_> {
         if state.is_over || is_plain && state.extras.is_none() && !state.ready.failed {
             return;
         }
+        self.note_activity();
         self.check_socket_error();
         self.end_output();
         let deadlines = [self.connect_deadline(), self.watch_handshake(), self.watch_peer()];
@@ -63,7 +64,9 @@ impl Context<'_> {
         let is_drained = state.wire.is_none() && state.stages_have_finished();
         if state.output == Half::Ending && is_drained && state.phase != Phase::Connecting {
             state.output = Half::Ended;
-            if state.is_closing && state.socket_eof && state.unacknowledged() == 0 {
+            if state.ends_in_reset() {
+                // No end of output, which would make the stream look whole.
+            } else if state.is_closing && state.socket_eof && state.unacknowledged() == 0 {
                 state.is_over = true;
             } else if let Some(Err(error)) =
                 state.socket.as_mut().map(|socket| socket.shutdown_output())
@@ -119,7 +122,7 @@ impl Context<'_> {
             // Closing with input on its way would reset the connection, and could destroy what the
             // peer has not yet read.
             let deadline = since + state.config.close_linger;
-            state.is_over = state.socket_eof || now >= deadline;
+            state.is_over = state.socket_eof || now >= deadline || state.ends_in_reset();
             return Some(deadline);
         }
         let (waited, unsent) = (state.config.stall_timeout, state.queued() + unacknowledged);
@@ -130,10 +133,8 @@ impl Context<'_> {
     }
 
     /// Resets the connection, so that the peer cannot take a cut stream for a whole one.
-    fn give_up(&mut self, error: ChannelError) {
-        if let Some(socket) = &mut self.state.socket {
-            socket.reset_on_close();
-        }
+    pub(crate) fn give_up(&mut self, error: ChannelError) {
+        self.state.extras().ends_in_reset = true;
         self.begin_abort(CloseReason::Failed(error));
     }
 }
@@ -156,8 +157,10 @@ impl Turn<'_> {
         self.cx.finish_output();
         self.cx.leave_loop();
         let state = &mut *self.cx.state;
-        let (reason, socket) = (state.reason(), state.socket.take());
-        let _ = executor_core::guard("a socket's destructor", || drop(socket));
+        let (reason, socket, resets) = (state.reason(), state.socket.take(), state.ends_in_reset());
+        let _ = executor_core::guard("a socket's destructor", || {
+            socket.filter(|_| resets).into_iter().for_each(|mut socket| socket.reset_on_close());
+        });
         tracing::debug!(channel = %state.id, reason = ?reason.to_string(), "channel closed");
         if let Some(mailbox) = &state.mailbox {
             mailbox.end(reason.clone());
@@ -192,13 +195,17 @@ impl State {
         }
     }
 
+    pub(super) fn ends_in_reset(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.ends_in_reset)
+    }
+
     fn has_failed(&self) -> bool {
         let reason = self.extras.as_ref().and_then(|extras| extras.reason.as_ref());
         reason.is_some_and(|reason| reason.error().is_some())
     }
 
     /// Bytes that the socket has taken and the peer has not.
-    fn unacknowledged(&self) -> usize {
+    pub(super) fn unacknowledged(&self) -> usize {
         self.socket.as_ref().map_or(0, |socket| socket.unacknowledged())
     }
 }

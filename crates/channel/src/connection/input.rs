@@ -46,6 +46,9 @@ impl Turn<'_> {
     /// Says whether the handler has heard anything, or is about to hear of the end.
     #[inline]
     fn read_socket(&mut self, buffer: &mut [u8]) -> bool {
+        if self.cx.state.extras.is_some() && self.cx.splice() {
+            return false;
+        }
         let state = &mut *self.cx.state;
         let Some(socket) = &mut state.socket else { return false };
         match socket.read(buffer) {
@@ -57,6 +60,7 @@ impl Turn<'_> {
             Ok(count) => {
                 // A short read saves the system call that would only say "would block".
                 state.ready.readable = count == buffer.len() || state.ready.read_until_blocked;
+                self.cx.note_read();
                 self.receive(&buffer[..count], 0)
             }
             Err(error) => {
@@ -120,7 +124,9 @@ impl Turn<'_> {
     #[inline]
     fn lend(&mut self, bytes: &[u8]) -> usize {
         (self.cx.lent, self.cx.state.reoffer) = (bytes.len(), false);
-        self.call(|handler, cx| handler.on_read(cx, bytes));
+        if !self.cx.forward(bytes) {
+            self.call(|handler, cx| handler.on_read(cx, bytes));
+        }
         self.cx.lent = 0;
         mem::take(&mut self.cx.unread)
     }
@@ -156,7 +162,9 @@ impl Turn<'_> {
             None if state.phase != Phase::Active => self.cx.begin_close(CloseReason::PeerClosed),
             None => {
                 let unread = tail.as_ref().map_or(&[][..], |tail| tail.front());
-                self.call(|handler, cx| handler.on_input_closed(cx, unread));
+                if !self.cx.forward_end(unread) {
+                    self.call(|handler, cx| handler.on_input_closed(cx, unread));
+                }
             }
         }
     }

@@ -1,10 +1,12 @@
 //! A channel on its loop. `turn.rs` is its main routine; the other files are the steps.
 
+mod activity;
 mod closing;
 mod dial;
 mod input;
 mod moving;
 mod output;
+mod relay;
 mod stages;
 mod state;
 mod timers;
@@ -24,7 +26,7 @@ pub use timers::ChannelTimer;
 use turn::Turn;
 
 use crate::handler::Handler;
-use crate::hub::Hub;
+use crate::hub::{Doorbell, Hub};
 use crate::transport::{Endpoint, Readiness};
 use crate::{CloseReason, Context};
 
@@ -62,6 +64,13 @@ impl Connection {
             drop(turn);
             let _ = guard("a handler's destructor", || *occupant = None);
         }
+    }
+
+    /// The connection that `doorbell` rings for, if it is on the loop of `hub`.
+    fn behind(doorbell: &Doorbell, hub: &Hub) -> Option<Rc<Self>> {
+        let resident =
+            hub.resident(doorbell.key).filter(|_| doorbell.event_loop().in_event_loop())?;
+        (resident as Rc<dyn std::any::Any>).downcast().ok()
     }
 
     /// Asks for another turn, after the other channels have had theirs.

@@ -1,6 +1,5 @@
 //! Joining a loop, and leaving one.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -104,11 +103,8 @@ pub(crate) fn settle_in(
 /// Deregisters a channel. Netty: `AbstractUnsafe#deregister`.
 pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
     let Some(doorbell) = mailbox.doorbell() else { return Ok(()) };
-    let resident =
-        Hub::of(event_loop).resident(doorbell.key).filter(|_| doorbell.event_loop.in_event_loop());
-    let home =
-        resident.and_then(|resident| (resident as Rc<dyn Any>).downcast::<Connection>().ok());
-    let home = home.ok_or(RegisterError::RegisteredElsewhere)?;
+    let home = Connection::behind(&doorbell, &Hub::of(event_loop))
+        .ok_or(RegisterError::RegisteredElsewhere)?;
 
     // This delivers what is owed on this loop, and may turn out to be the channel's last turn.
     home.turn(|_| ());

@@ -30,8 +30,15 @@ impl Layer {
         }
     }
 
-    /// Encodes into `below`. If `is_last`, nothing more will come from above.
-    fn encode(&mut self, below: &mut Slot, is_last: bool, pool: &Pool) -> Result<(), BoxError> {
+    /// Encodes into `below`. If `is_last`, nothing more will come from above; the stage signs off
+    /// only if the stream `is_whole`.
+    fn encode(
+        &mut self,
+        below: &mut Slot,
+        is_last: bool,
+        is_whole: bool,
+        pool: &Pool,
+    ) -> Result<(), BoxError> {
         let (plain, below) = (pool.fill(&mut self.queue), pool.fill(below));
         while below.len() < ENCODE_AHEAD {
             let next = &plain.front()[..plain.front().len().min(ENCODE_AHEAD)];
@@ -45,7 +52,9 @@ impl Layer {
             && plain.len() == 0
             && (self.stage.held() == 0 || self.stage.handshake().is_none())
         {
-            self.stage.finish(below.back());
+            if is_whole {
+                self.stage.finish(below.back());
+            }
             self.output = Half::Ended;
         }
         if self.output == Half::Ended || self.stage.held() == 0 {
@@ -74,12 +83,13 @@ impl Context<'_> {
     /// Moves output down through the stages, towards the socket.
     #[inline]
     pub(super) fn encode(&mut self) {
-        let mut is_last = self.state.output == Half::Ending;
+        let (mut is_last, is_whole) =
+            (self.state.output == Half::Ending, !self.state.ends_in_reset());
         for index in (0..self.state.layers.len()).rev() {
             let (lower, [layer, ..]) = self.state.layers.split_at_mut(index) else { return };
             if layer.output != Half::Ended && self.state.output != Half::Ended {
                 let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
-                if let Err(error) = layer.encode(below, is_last, &self.home.hub.pool) {
+                if let Err(error) = layer.encode(below, is_last, is_whole, &self.home.hub.pool) {
                     self.fail_stage(index, ChannelError::other(error));
                 }
             }

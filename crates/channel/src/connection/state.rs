@@ -107,6 +107,10 @@ pub(crate) struct Extras {
     pub(super) timers_made: u64,
     pub(crate) links: Vec<Channel>,
     pub(super) awaits_link: bool,
+    pub(super) relay: Option<Box<super::relay::Relay>>,
+    /// The close ends in a reset, to pass on the failure of a relay's other side.
+    pub(super) ends_in_reset: bool,
+    pub(super) activity: Option<Box<super::activity::Activity>>,
     pub(super) dial: Option<Box<Dial>>,
     /// How a stage's input failed, to be reported after the bytes before that.
     pub(super) input_error: Option<Box<ChannelError>>,

@@ -109,6 +109,23 @@ pub trait Socket: Source {
         None
     }
 
+    /// Reads, and sends what it read to `to`, without the bytes leaving the kernel. Returns how many
+    /// it sent, and appends those that `to` had no room for to `unsent`. If neither happens, an
+    /// ordinary read follows; so the default does nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the read failed.
+    fn splice(
+        &mut self,
+        event_loop: &LocalLoop,
+        to: &dyn Socket,
+        unsent: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        let _ = (event_loop, to, unsent);
+        Ok(0)
+    }
+
     /// Tells the peer that nothing more will be written.
     ///
     /// # Errors

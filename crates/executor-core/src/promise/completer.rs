@@ -45,6 +45,11 @@ impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
         self.complete(Err(error)).is_ok()
     }
 
+    /// Whether the promise has been cancelled, for work that can stop half-way.
+    pub fn is_cancelled(&self) -> bool {
+        self.shared.status() == super::Status::Cancelled
+    }
+
     /// Marks the work as started, so that it can no longer be cancelled. Returns false if it has
     /// been cancelled already.
     #[doc(alias = "setUncancellable")]

@@ -4,6 +4,7 @@ mod connecting;
 mod fairness;
 #[cfg(unix)]
 mod nio_tasks;
+mod relays;
 mod selector;
 mod sockets;
 mod tasks;

@@ -1,0 +1,107 @@
+//! Two channels joined, so that each sends what the other reads.
+
+use super::state::Phase;
+use super::{Connection, State};
+use crate::{Channel, ChannelError, CloseReason, Context};
+
+/// `splice` takes more system calls than a copy, so it is tried only after a read this large.
+const SPLICE_FROM: usize = 16 * 1024;
+
+pub(super) struct Relay {
+    other: Channel,
+    is_bulk: bool,
+}
+
+impl Context<'_> {
+    pub(crate) fn begin_relay(&mut self, other: Channel) {
+        // The other's end is heard through its promise, so it may come at any time, even before this.
+        let this = self.channel();
+        other.closed().on_complete(move |end| {
+            this.execute(|cx| match end {
+                Ok(()) => cx.close(),
+                Err(error) => {
+                    cx.state.extras().ends_in_reset |= cx.state.accepts_writes();
+                    cx.begin_close(CloseReason::Failed(error));
+                }
+            });
+        });
+        let extras = self.state.extras();
+        extras.links.push(other.clone());
+        extras.relay = Some(Box::new(Relay { other, is_bulk: false }));
+        (self.state.paused, self.state.reoffer) = (false, true);
+        if self.state.input_ended() {
+            self.forward_end(&[]);
+        }
+    }
+
+    /// Passes `bytes` on, and says whether this is a relay.
+    #[inline]
+    pub(super) fn forward(&mut self, bytes: &[u8]) -> bool {
+        let Some(relay) = self.state.relay() else { return false };
+        relay.is_bulk = bytes.len() >= SPLICE_FROM;
+        match relay.other.write(bytes) {
+            // The other side is ending, and this one will hear how.
+            Ok(()) | Err(ChannelError::Closed) => {}
+            Err(error) => self.give_up(error),
+        }
+        true
+    }
+
+    /// Passes on the end of input, and says whether this is a relay.
+    pub(super) fn forward_end(&mut self, unread: &[u8]) -> bool {
+        self.forward(unread)
+            && self.state.relay().map(|relay| relay.other.shutdown_output()).is_some()
+    }
+
+    /// Tries to move input straight to the other's socket, and says whether it did.
+    pub(super) fn splice(&mut self) -> bool {
+        let state = &mut *self.state;
+        let is_plain = state.layers.is_empty() && state.tail.is_none() && !state.is_closing;
+        let doorbell = state
+            .relay()
+            .filter(|relay| is_plain && relay.is_bulk)
+            .and_then(|it| it.other.mailbox.doorbell());
+        let Some(other) =
+            doorbell.and_then(|doorbell| Connection::behind(&doorbell, &self.home.hub))
+        else {
+            return false;
+        };
+        // It is borrowed if a channel is relayed to itself.
+        let Ok(mut other) = other.occupant.try_borrow_mut() else { return false };
+        let Some(other) = other.as_mut().map(|it| &mut it.state).filter(|it| it.is_clear_to_send())
+        else {
+            return false;
+        };
+        let (Some(from), Some(to)) = (&mut state.socket, &other.socket) else { return false };
+
+        let mut unsent = Vec::new();
+        match from.splice(&self.home.hub.event_loop, &**to, &mut unsent) {
+            Ok(0) if unsent.is_empty() => return false,
+            Ok(sent) => other.sent += sent as u64,
+            Err(error) => self.begin_abort(CloseReason::Failed(error.into())),
+        }
+        if let Some(relay) = self.state.relay().filter(|_| !unsent.is_empty()) {
+            // Nothing is queued there, so only an output that has just been closed can refuse.
+            let _ = relay.other.write_shared(unsent.into());
+        }
+        self.note_read();
+        true
+    }
+}
+
+impl State {
+    #[inline]
+    fn relay(&mut self) -> Option<&mut Relay> {
+        self.extras.as_mut()?.relay.as_deref_mut()
+    }
+
+    /// Whether bytes put straight on the socket would overtake nothing, and bypass nothing.
+    fn is_clear_to_send(&self) -> bool {
+        let has_mail = self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail());
+        self.phase == Phase::Active
+            && self.accepts_writes()
+            && self.layers.is_empty()
+            && self.queued() == 0
+            && !has_mail
+    }
+}

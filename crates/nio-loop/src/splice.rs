@@ -1,0 +1,50 @@
+//! Moves bytes from one socket to another through a pipe, so that they stay in the kernel.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+
+use event_loop::LocalLoop;
+use nix::sys::signal::{SigSet, Signal};
+use rustix::io::Errno;
+use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
+use socket2::Socket;
+
+const CAPACITY: usize = 256 * 1024;
+
+/// One for each loop. It is always left empty, so every relay can share it.
+struct Conduit(Option<(PipeReader, PipeWriter)>);
+
+impl Conduit {
+    fn open() -> Self {
+        // `splice` has no flag against `SIGPIPE`.
+        let masked = SigSet::from(Signal::SIGPIPE).thread_block();
+        // Without a pipe, or with a small one, relays still work.
+        Self(
+            masked
+                .ok()
+                .and(io::pipe().ok())
+                .inspect(|(pipe, _)| _ = fcntl_setpipe_size(pipe, CAPACITY)),
+        )
+    }
+}
+
+pub(crate) fn splice(
+    event_loop: &LocalLoop,
+    from: &Socket,
+    to: &Socket,
+    unsent: &mut Vec<u8>,
+) -> io::Result<usize> {
+    let conduit = event_loop.storage(Conduit::open);
+    let Some((reader, writer)) = &conduit.0 else { return Ok(0) };
+    let read = match rustix::pipe::splice(from, None, writer, None, CAPACITY, SpliceFlags::NONBLOCK)
+    {
+        // An ordinary read can tell the end of input from urgent data, which also stops a splice.
+        Ok(0) | Err(Errno::AGAIN | Errno::INTR | Errno::INVAL | Errno::NOSYS) => return Ok(0),
+        read => read?,
+    };
+    // If this fails, the ordinary write that follows fails too, on the channel that it concerns.
+    let sent =
+        rustix::pipe::splice(reader, None, to, None, read, SpliceFlags::NONBLOCK).unwrap_or(0);
+    unsent.resize(read - sent, 0);
+    { reader }.read_exact(unsent)?;
+    Ok(sent)
+}

@@ -1,0 +1,98 @@
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+
+use nio_loop::prelude::*;
+use test_support::{
+    Counter, DEADLINE, MIB, at_rest, connect, eventually, ms, ok, pattern, read, read_all,
+};
+
+use crate::ANY;
+
+/// A client and a backend, with a relay between them that is on one loop, or on two.
+fn relayed(loops: usize) -> (NioEventLoopGroup, TcpStream, TcpStream) {
+    let (group, listener) = (
+        NioEventLoopGroup::builder().threads(loops).build().unwrap(),
+        TcpListener::bind(ANY).unwrap(),
+    );
+    let bootstrap = Bootstrap::new(&group).start_paused();
+    let [(first, client), (second, backend)] = [(); 2].map(|()| {
+        let outside = connect(listener.local_addr().unwrap());
+        (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
+    });
+    first.execute(move |cx| cx.relay(&second));
+    (group, client, backend)
+}
+
+fn all_end(group: &NioEventLoopGroup) {
+    eventually(|| group.iter().all(|it| it.registered_channels() == 0));
+}
+
+#[test]
+fn each_direction_pauses_and_ends_by_itself() {
+    for loops in [1, 2] {
+        let ((group, mut client, mut backend), data, sent) =
+            (relayed(loops), pattern(60 * MIB), Counter::default());
+        let mut sender = client.try_clone().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                data.chunks(MIB)
+                    .for_each(|chunk| sender.write_all(chunk).map(|()| _ = sent.add(1)).unwrap());
+                sender.shutdown(Shutdown::Write).unwrap();
+            });
+            assert!(at_rest(|| sent.get()) < 60);
+            at_rest(|| group.iter().map(|it| it.iterations()).sum::<u64>());
+            backend.write_all(b"the other way").unwrap();
+            assert_eq!(read(&mut client, 13), b"the other way");
+            assert!(read_all(&mut backend) == data);
+        });
+        backend.write_all(b"after the end").unwrap();
+        drop(backend);
+        assert_eq!(read_all(&mut client), b"after the end");
+        all_end(&group);
+    }
+}
+
+#[test]
+fn a_reset_is_passed_on_after_the_bytes_before_it() {
+    for loops in [1, 2] {
+        let (group, mut client, mut backend) = relayed(loops);
+        backend.write_all(b"last words").unwrap();
+        socket2::SockRef::from(&backend).set_linger(Some(ms(0))).unwrap();
+        drop(backend);
+        let mut received = Vec::new();
+        assert_eq!(
+            client.read_to_end(&mut received).unwrap_err().kind(),
+            ErrorKind::ConnectionReset
+        );
+        assert_eq!(received, b"last words");
+        all_end(&group);
+    }
+}
+
+#[test]
+fn a_vanished_receiver_ends_a_bulk_sender() {
+    let (group, mut client, mut backend) = relayed(1);
+    thread::scope(|scope| {
+        scope.spawn(move || assert!((0..10_000).any(|_| client.write_all(&[0; MIB]).is_err())));
+        read(&mut backend, 4 * MIB);
+        drop(backend);
+    });
+    all_end(&group);
+}
+
+#[test]
+fn a_backend_that_cannot_be_reached_is_the_clients_reason() {
+    let (event_loop, (sender, reasons)) =
+        (NioEventLoop::new().unwrap(), std::sync::mpsc::channel());
+    let proxy = ServerBootstrap::new(&event_loop).on_active(|cx| cx.relay_to("local:nobody"));
+    let server = proxy
+        .on_inactive(move |_, reason| sender.send(reason.to_string()).unwrap())
+        .bind(ANY)
+        .unwrap();
+    assert_eq!(read_all(&mut connect(server.local_addr())), b"");
+    assert_eq!(
+        reasons.recv_timeout(DEADLINE).unwrap(),
+        "cannot connect to local:nobody: connection refused"
+    );
+}

@@ -1,0 +1,176 @@
+//! A channel as a message handler sees it.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use channel::{BoxError, ByteStage, ChannelHandler, Context};
+use executor_core::{EventExecutorGroup, Execute, Promise, PromiseError};
+
+use crate::Message;
+use crate::replies::{Ending, Finished, Replies};
+
+/// A [`Context`] that writes messages of kind `Out`.
+///
+/// The methods here take the place of those with the same names, and keep their order with
+/// [offloaded](Self::offload) replies. The rest are the channel's own.
+pub struct MessageContext<'a, 'b, Out: Message> {
+    channel: &'a mut Context<'b>,
+    replies: &'a mut Replies,
+    encoder: &'a mut dyn Encode<Out>,
+}
+
+pub(crate) trait Encode<Out: Message> {
+    fn encode_into(&mut self, message: Out::Of<'_>, output: &mut Vec<u8>) -> Result<(), BoxError>;
+}
+
+pub(crate) type Reply<Out> = Box<dyn FnOnce(&mut MessageContext<'_, '_, Out>) + Send>;
+
+impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
+    #[inline]
+    pub(crate) fn new(
+        channel: &'a mut Context<'b>,
+        replies: &'a mut Replies,
+        encoder: &'a mut dyn Encode<Out>,
+    ) -> Self {
+        Self { channel, replies, encoder }
+    }
+
+    /// Sends `message` down through the stages and the codec. One that cannot be encoded fails the
+    /// channel.
+    #[inline(always)]
+    pub fn write(&mut self, message: Out::Of<'_>) {
+        if let Err(error) =
+            self.replies.write(self.channel, |output| self.encoder.encode_into(message, output))
+        {
+            self.fail(error);
+        }
+    }
+
+    /// Runs `work` on `executor`, and then `reply` back here, with its result.
+    ///
+    /// Replies keep their order: what is written meanwhile is encoded at once, and sent after this
+    /// one. Too many outstanding jobs pause the input. If `work` panics or is refused, the channel
+    /// fails at that place in the order.
+    pub fn offload<T: Send + 'static>(
+        &mut self,
+        executor: &(impl EventExecutorGroup + ?Sized),
+        work: impl FnOnce() -> T + Send + 'static,
+        reply: impl FnOnce(&mut MessageContext<'_, '_, Out>, T) + Send + 'static,
+    ) {
+        self.reply_when(executor.submit(work), |cx, outcome| match outcome {
+            Ok(value) => reply(cx, value),
+            Err(failure) => cx.fail(channel::ChannelError::from(failure)),
+        });
+    }
+
+    /// Like [`offload`](Self::offload), for work that is already under way, anywhere.
+    pub fn reply_when<T: Send + 'static, E: PromiseError>(
+        &mut self,
+        promise: Promise<T, E>,
+        reply: impl FnOnce(&mut MessageContext<'_, '_, Out>, Result<T, E>) + Send + 'static,
+    ) {
+        let (number, channel) = (self.replies.add_job(self.channel), self.channel.channel());
+        promise.on_complete(move |outcome| {
+            let reply: Reply<Out> = Box::new(|cx| reply(cx, outcome));
+            channel.fire_event(Finished { number, reply: Box::new(reply) });
+        });
+    }
+
+    /// Stops the messages after this one, until [`resume`](Self::resume).
+    pub fn pause(&mut self) {
+        self.replies.set_user_paused(self.channel, true);
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    pub fn resume(&mut self) {
+        self.replies.set_user_paused(self.channel, false);
+    }
+
+    /// [`Context::close`], after the outstanding replies. No more messages are delivered.
+    pub fn close(&mut self) {
+        self.end(true, |cx| cx.close());
+    }
+
+    /// [`Context::fail`], after the outstanding replies.
+    #[cold]
+    pub fn fail(&mut self, error: impl Into<BoxError>) {
+        let error = error.into();
+        self.end(true, |cx| cx.fail(error));
+    }
+
+    /// [`Context::shutdown_output`], after the outstanding replies.
+    pub fn shutdown_output(&mut self) {
+        self.end(false, |cx| cx.shutdown_output());
+    }
+
+    /// Puts the pipeline or handler that `factory` builds in this one's place, after this message
+    /// and the outstanding replies. It gets the bytes that have not been decoded.
+    #[doc(alias = "replace")]
+    pub fn replace_handler<H: ChannelHandler>(
+        &mut self,
+        factory: impl FnOnce() -> H + Send + 'static,
+    ) {
+        self.end(false, |cx| cx.replace_handler(factory()));
+    }
+
+    /// [`Context::add_stage`], after this message and the outstanding replies. The bytes that have
+    /// not been decoded pass through it.
+    pub fn add_stage(&mut self, stage: impl ByteStage) {
+        self.end(false, |cx| cx.add_stage(stage));
+    }
+
+    /// Like [`add_stage`](Self::add_stage), but fails the channel if any bytes have not been
+    /// decoded, since they were sent in the clear.
+    #[doc(alias = "STARTTLS")]
+    pub fn start_tls(&mut self, stage: impl ByteStage) {
+        let ending = Ending { act: Box::new(|cx| cx.add_stage(stage)), refuses_unread: true };
+        self.replies.end_with(self.channel, ending, false);
+    }
+
+    fn end(&mut self, is_close: bool, act: impl FnOnce(&mut Context<'_>) + Send + 'static) {
+        self.replies.end_with(
+            self.channel,
+            Ending { act: Box::new(act), refuses_unread: false },
+            is_close,
+        );
+    }
+}
+
+impl<'b, Out: Message> Deref for MessageContext<'_, 'b, Out> {
+    type Target = Context<'b>;
+
+    #[inline]
+    fn deref(&self) -> &Context<'b> {
+        self.channel
+    }
+}
+
+impl<Out: Message> DerefMut for MessageContext<'_, '_, Out> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.channel
+    }
+}
+
+impl<Out: Message> MessageContext<'_, '_, Out> {
+    /// [`Context::with_state`], with this context.
+    ///
+    /// # Panics
+    ///
+    /// If the same `T` is already lent, further up the stack.
+    #[inline]
+    pub fn with_state<T: Default + 'static, R>(
+        &mut self,
+        use_it: impl FnOnce(&mut MessageContext<'_, '_, Out>, &mut T) -> R,
+    ) -> R {
+        self.channel.with_state(|cx, state| {
+            use_it(&mut MessageContext::new(cx, self.replies, self.encoder), state)
+        })
+    }
+}
+
+impl<Out: Message> fmt::Debug for MessageContext<'_, '_, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.channel.fmt(f)
+    }
+}

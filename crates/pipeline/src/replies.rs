@@ -1,0 +1,168 @@
+//! Keeps replies in order when some are worked out elsewhere, and makes a close or a change of
+//! pipeline wait for them.
+
+use std::any::Any;
+use std::collections::VecDeque;
+
+use channel::Context;
+
+use crate::FrameError;
+
+pub(crate) const DEFAULT_MAX_JOBS: usize = 64;
+/// The input also pauses when this much waits behind unfinished jobs.
+const MAX_HELD: usize = 64 * 1024;
+
+/// Public only because [`Stack`](crate::Stack) mentions it.
+#[allow(missing_debug_implementations)]
+pub struct Replies {
+    jobs: VecDeque<Job>,
+    /// How many jobs have left the front of `jobs`.
+    finished: u64,
+    max_jobs: usize,
+    held: usize,
+    /// The front job's own reply is being written, so it goes straight out.
+    is_replying: bool,
+    /// What is to happen to the channel after the jobs. No more is decoded meanwhile.
+    endings: Vec<Ending>,
+    user_paused: bool,
+    has_paused: bool,
+}
+
+struct Job {
+    reply: Option<Box<dyn Any + Send>>,
+    /// What was written after this job was started, and before the next was.
+    behind: Vec<u8>,
+}
+
+pub(crate) struct Ending {
+    pub(crate) act: Box<dyn FnOnce(&mut Context<'_>) + Send>,
+    pub(crate) refuses_unread: bool,
+}
+
+/// The event that a job sends back to its channel.
+pub(crate) struct Finished {
+    pub(crate) number: u64,
+    pub(crate) reply: Box<dyn Any + Send>,
+}
+
+impl Replies {
+    pub(crate) fn new(max_jobs: usize) -> Self {
+        Self {
+            jobs: VecDeque::new(),
+            finished: 0,
+            max_jobs,
+            held: 0,
+            is_replying: false,
+            endings: Vec::new(),
+            user_paused: false,
+            has_paused: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write<E>(
+        &mut self,
+        cx: &mut Context<'_>,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.is_replying || self.jobs.is_empty() && self.endings.is_empty() {
+            return cx.write_with(encode);
+        }
+        let mut bytes = Vec::new();
+        encode(&mut bytes)?;
+        self.hold(cx, bytes);
+        Ok(())
+    }
+
+    /// Takes a place in the line, and returns its number.
+    pub(crate) fn add_job(&mut self, cx: &mut Context<'_>) -> u64 {
+        self.jobs.push_back(Job { reply: None, behind: Vec::new() });
+        self.regulate(cx);
+        self.finished + self.jobs.len() as u64 - 1
+    }
+
+    pub(crate) fn record(&mut self, Finished { number, reply }: Finished) {
+        if let Some(job) =
+            number.checked_sub(self.finished).and_then(|at| self.jobs.get_mut(at as usize))
+        {
+            job.reply = Some(reply);
+        }
+    }
+
+    pub(crate) fn begin_front(&mut self) -> Option<Box<dyn Any + Send>> {
+        let reply = self.jobs.front_mut()?.reply.take()?;
+        self.is_replying = true;
+        Some(reply)
+    }
+
+    pub(crate) fn end_front(&mut self, cx: &mut Context<'_>) {
+        let behind = self.jobs.pop_front().map(|job| job.behind).unwrap_or_default();
+        (self.is_replying, self.finished, self.held) =
+            (false, self.finished + 1, self.held - behind.len());
+        cx.write_shared(behind.into());
+    }
+
+    /// From a job's reply, the ending comes at that reply's place in the line: now.
+    pub(crate) fn end_with(&mut self, cx: &mut Context<'_>, ending: Ending, is_close: bool) {
+        if self.is_replying && is_close { (ending.act)(cx) } else { self.endings.push(ending) }
+    }
+
+    #[inline]
+    pub(crate) fn is_ending(&self) -> bool {
+        !self.endings.is_empty()
+    }
+
+    pub(crate) fn set_user_paused(&mut self, cx: &mut Context<'_>, paused: bool) {
+        (self.user_paused, self.has_paused) = (paused, true);
+        self.regulate(cx);
+    }
+
+    /// Follows each call of the handler.
+    #[inline]
+    pub(crate) fn settle(&mut self, cx: &mut Context<'_>, unread: usize) {
+        if !self.endings.is_empty() || self.has_paused {
+            self.regulate(cx);
+            self.act(cx, unread);
+        }
+    }
+
+    fn act(&mut self, cx: &mut Context<'_>, unread: usize) {
+        if self.jobs.is_empty() {
+            for ending in std::mem::take(&mut self.endings) {
+                if ending.refuses_unread && unread > 0 {
+                    cx.fail(FrameError::BytesBeforeHandshake)
+                } else {
+                    (ending.act)(cx)
+                }
+            }
+            self.regulate(cx);
+        }
+    }
+
+    fn hold(&mut self, cx: &mut Context<'_>, bytes: Vec<u8>) {
+        match self.jobs.back_mut() {
+            Some(job) if self.endings.is_empty() => {
+                self.held += bytes.len();
+                job.behind.extend_from_slice(&bytes);
+                self.regulate(cx);
+            }
+            // Written after a close or a new stage was asked for, so it must come after that too.
+            _ => self.endings.push(Ending {
+                act: Box::new(|cx| cx.write_shared(bytes.into())),
+                refuses_unread: false,
+            }),
+        }
+    }
+
+    fn regulate(&mut self, cx: &mut Context<'_>) {
+        let must_pause = self.user_paused
+            || self.is_ending()
+            || self.jobs.len() >= self.max_jobs
+            || self.held > MAX_HELD;
+        match (std::mem::replace(&mut self.has_paused, must_pause), must_pause) {
+            (_, true) => cx.pause(),
+            (true, false) => cx.resume(),
+            (false, false) => {}
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use pipeline::prelude::*;
+use test_support::{eventually, fail};
+
+use crate::end;
+
+type Jobs = Rc<RefCell<Vec<Completer<&'static str>>>>;
+
+/// `slow` starts a job that the test finishes; other lines are echoed, or obeyed.
+fn server(max_jobs: usize) -> (EmbeddedChannel, Jobs) {
+    let jobs = Jobs::default();
+    let started = jobs.clone();
+    let pipeline = Pipeline::new(Lines::new()).max_offloaded(max_jobs).stage(Utf8).on_message(
+        move |cx, line| match line {
+            "slow" => {
+                let (completer, promise) = Promise::pending();
+                started.borrow_mut().push(completer);
+                cx.reply_when(promise, |cx, answer| match answer {
+                    Ok(answer) => cx.write(answer),
+                    Err(failure) => cx.fail(failure),
+                });
+            }
+            "quit" => cx.close(),
+            "raw" => cx.replace_handler(|| {
+                Pipeline::new(FixedLength::new(1).unwrap()).on_message(|cx, byte| cx.write(byte))
+            }),
+            _ => cx.write(line),
+        },
+    );
+    (EmbeddedChannel::new(pipeline), jobs)
+}
+
+#[test]
+fn replies_keep_the_order_of_their_requests_and_the_end_of_input_waits_for_them() {
+    let (mut channel, jobs) = server(64);
+    channel.write_inbound("1\nslow\n3\nslow\n5\n");
+    channel.close_input();
+    jobs.borrow()[1].succeed("4");
+    assert_eq!(channel.read_outbound(), b"1\n");
+    jobs.borrow()[0].succeed("2");
+    assert!(channel.read_outbound() == b"2\n3\n4\n5\n" && channel.output_ended());
+}
+
+#[test]
+fn a_close_or_a_replacement_waits_for_the_jobs_before_it() {
+    for (input, output) in [("slow\nquit\nx\n", "done\n"), ("slow\nraw\nxy", "done\nxy")] {
+        let (mut channel, jobs) = server(64);
+        channel.write_inbound(input);
+        assert!(channel.read_outbound().is_empty() && !channel.output_ended());
+        jobs.borrow()[0].succeed("done");
+        assert_eq!(channel.read_outbound(), output.as_bytes());
+    }
+}
+
+#[test]
+fn too_many_jobs_or_too_much_behind_one_pause_the_input() {
+    let (mut channel, jobs) = server(2);
+    channel.write_inbound("slow\n".repeat(5));
+    assert_eq!(jobs.borrow().len(), 2);
+    jobs.borrow()[0].succeed("a");
+    assert_eq!((channel.read_outbound(), jobs.borrow().len()), (b"a\n".into(), 3));
+
+    let (mut channel, jobs) = server(64);
+    channel.write_inbound(format!("slow\n{}slow\n", "filler\n".repeat(100_000)));
+    assert_eq!(jobs.borrow().len(), 1);
+    jobs.borrow()[0].succeed("");
+    assert_eq!((channel.read_outbound().len(), jobs.borrow().len()), (700_001, 2));
+}
+
+#[test]
+fn work_runs_elsewhere_and_a_panic_fails_the_channel_at_its_place() {
+    let workers = DefaultEventExecutorGroup::builder().name("worker").threads(2).build().unwrap();
+    let pipeline = Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, line| {
+        let line = line.to_owned();
+        let work = move || {
+            if line == "bad" {
+                fail("x")
+            } else {
+                format!("{line} {}", current_executor().unwrap().name())
+            }
+        };
+        cx.offload(&workers, work, |cx, answer| cx.write(&answer));
+    });
+    let (mut channel, mut output) = (EmbeddedChannel::new(pipeline), Vec::new());
+    channel.write_inbound("a\nb\nbad\nc\n");
+    eventually(|| {
+        output.extend(channel.read_outbound());
+        channel.output_ended()
+    });
+    assert_eq!(output, b"a worker-0\nb worker-1\n");
+    assert_eq!(end(&mut channel), r#"panicked: "x""#);
+}

@@ -1,0 +1,50 @@
+//! TLS for netloop's channels, on rustls.
+//!
+//! It is a [`ByteStage`](channel::ByteStage), below the handler, so handlers do not change and no
+//! write can bypass it. A channel becomes active when its handshake is done, which may take 10 s.
+//! Closing sends `close_notify`, and input that ends without one is an error.
+//!
+//! ```no_run
+//! use nio_loop::prelude::*;
+//! use tls::prelude::*;
+//!
+//! let group = NioEventLoopGroup::new()?;
+//! let server = ServerBootstrap::new(&group)
+//!     .tls(TlsServer::from_pem_files("cert.pem", "key.pem")?)
+//!     .on_read(|cx, bytes| cx.write(bytes))
+//!     .bind("127.0.0.1:7443")?;
+//!
+//! let client = Bootstrap::new(&group)
+//!     .tls(TlsClient::trusting_pem_file("cert.pem")?.server_name("localhost")?)
+//!     .connect(server.local_addr())
+//!     .wait()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Netty | Here |
+//! |---|---|
+//! | `SslContextBuilder#forServer`, `SniHandler` | [`TlsServer`] |
+//! | `SslContextBuilder#forClient` | [`TlsClient`] |
+//! | `SslHandler` | [`TlsStage`] |
+//!
+//! Reading order: `stage.rs`, then `server.rs` and `client.rs`.
+#![forbid(unsafe_code)]
+
+mod client;
+mod error;
+mod pem;
+mod server;
+mod stage;
+
+pub use client::{TlsClient, TlsTarget};
+pub use error::TlsError;
+pub use server::TlsServer;
+pub use stage::{Tls, TlsSetting, TlsStage};
+pub use {channel, rustls};
+
+/// What a user of TLS needs, with everything from the layers below, in one `use`.
+pub mod prelude {
+    pub use channel::prelude::*;
+
+    pub use crate::{Tls, TlsClient, TlsError, TlsServer, TlsSetting, TlsStage};
+}
