@@ -129,6 +129,30 @@ fn reads_writes_and_tails_allocate_nothing() {
 }
 
 #[test]
+fn frames_allocate_nothing() {
+    use pipeline::prelude::*;
+    let ((event_loop, mut runner), frames) = (driven(), Counter::default());
+    let count = frames.clone();
+    let server = ServerBootstrap::new(&event_loop).handler(move || {
+        let count = count.clone();
+        Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, line| {
+            count.add(1);
+            cx.write(line);
+        })
+    });
+    let mut client = connect(server.bind("127.0.0.1:0").unwrap().local_addr());
+    let allocations = steady_allocations(|| {
+        let expected = frames.get() + 2;
+        client.write_all(b"cut\nwhole\n-").unwrap();
+        while frames.get() < expected {
+            runner.run_once(Some(DEADLINE));
+        }
+        client.read_exact(&mut [0; 10]).unwrap();
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
 fn an_idle_connection_owns_no_buffer_and_a_closed_one_nothing() {
     const CONNECTIONS: usize = 128;
     let ((event_loop, mut runner), seen) = (driven(), Counter::default());

@@ -1,69 +1,18 @@
 //! The examples, run as users run them.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::Shutdown;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::sync::{LazyLock, mpsc};
-use std::{fs, thread};
+use std::process::Command;
+use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
-use test_support::{DEADLINE, MIB, at_rest, connect, eventually, ms, pattern, ping, read_all};
+use test_support::{MIB, at_rest, connect, eventually, ms, pattern, ping, read_all};
 
+use crate::running::{Running, example};
+
+const ALL: [&str; 8] =
+    ["echo", "oio_echo", "framed_echo", "kv", "proxy", "chat", "tls_echo", "http"];
 const SERVERS: [&str; 2] = ["echo", "oio_echo"];
-
-fn example(name: &str) -> Command {
-    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let mut build = Command::new(env!("CARGO"));
-        build
-            .args(["build", "--quiet", "--workspace", "--examples"])
-            .args((!cfg!(debug_assertions)).then_some("--release"));
-        let profile = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
-        assert!(
-            build.arg("--target-dir").arg(profile.parent().unwrap()).status().unwrap().success()
-        );
-        profile.join("examples")
-    });
-    Command::new(DIRECTORY.join(name))
-}
-
-struct Running {
-    child: Child,
-    address: String,
-}
-
-impl Running {
-    fn start(name: &str) -> Self {
-        let mut child = example(name).arg("127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, line)) =
-            (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
-        thread::spawn(move || sender.send(output.lines().next().unwrap().unwrap()));
-        let mut running = Self { child, address: String::new() };
-        running.address =
-            line.recv_timeout(DEADLINE).unwrap().strip_prefix("listening on ").unwrap().into();
-        running
-    }
-
-    fn peak_memory(&self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
-    }
-
-    /// The nanoseconds that each thread has run for.
-    fn cpu(&self) -> Vec<String> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
-        threads
-            .map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap())
-            .collect()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
-    }
-}
 
 #[test]
 fn a_hundred_mebibytes_come_back_intact_after_a_half_close() {
@@ -125,13 +74,22 @@ fn a_signal_closes_the_clients_and_exits_with_zero() {
 }
 
 #[test]
+fn every_server_exits_with_zero_on_a_signal() {
+    for mut server in ALL.map(Running::start) {
+        kill_process(Pid::from_child(&server.child), Signal::TERM).unwrap();
+        eventually(|| server.child.try_wait().unwrap().is_some());
+        assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
 fn a_bad_or_busy_address_is_explained_in_one_line() {
     let busy = Running::start("echo");
-    for name in SERVERS {
+    for name in ALL {
         for (address, cause) in
             [("nonsense", "is not an address"), (&busy.address, "Address already in use")]
         {
-            let output = example(name).arg(address).output().unwrap();
+            let output = Running::command(name, address).output().unwrap();
             let message = String::from_utf8(output.stderr).unwrap();
             assert!(
                 output.status.code() == Some(1)
@@ -150,6 +108,10 @@ fn the_examples_without_sockets_run_to_their_end() {
         assert!(output.status.success());
         String::from_utf8(output.stdout).unwrap()
     };
+    assert_eq!(
+        printed(&mut example("timer_service")),
+        "forgetful expired\ndiligent expired\ndone\n"
+    );
     let own_loop = printed(&mut example("own_loop"));
     assert!(own_loop.lines().filter(|line| !line.starts_with("frame")).eq([
         "tail task",

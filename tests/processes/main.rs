@@ -1,8 +1,12 @@
 //! Tests that need a process of their own: the examples, and what changes limits or signals.
 #![cfg(target_os = "linux")]
 
+#[cfg(feature = "real-clients")]
+mod clients;
 mod examples;
 mod isolated;
+mod protocols;
+mod running;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

@@ -1,7 +1,9 @@
 //! Runs the rows. Every measurement gets a fresh process, and the contestants take turns.
 
+mod kv;
 mod load;
 mod ping_pong;
+mod protocols;
 mod report;
 mod rows;
 mod servers;
@@ -81,6 +83,10 @@ fn measure(row: &'static Row, scale: Scale) -> Outcome<Results> {
             let line = worker
                 .first_line()
                 .map_err(|error| format!("{} on {}: {error}", name, row.name))?;
+            if let Some(package) = line.strip_prefix("install ") {
+                results.skip(name, package);
+                continue;
+            }
             results.add(
                 name,
                 match (contestant, row.load) {

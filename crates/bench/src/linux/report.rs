@@ -21,6 +21,15 @@ impl Results {
             .for_each(|(_, samples)| samples.push(sample));
     }
 
+    /// Leaves out a peer that is not installed.
+    pub(super) fn skip(&mut self, contestant: &str, package: &str) {
+        if let Some(at) = self.samples.iter().position(|(name, _)| *name == contestant) {
+            self.samples.remove(at);
+            progress("");
+            eprintln!("{}: skipped {contestant}; install {package}", self.row.name);
+        }
+    }
+
     pub(super) fn to_json(&self) -> String {
         let results: serde_json::Map<_, _> =
             self.medians().map(|(name, median)| (name.into(), median.into())).collect();

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::system::Serving;
-use super::{Outcome, Scale, load, ping_pong, servers, tasks, timers};
+use super::{Outcome, Scale, kv, load, ping_pong, protocols, servers, tasks, timers};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -34,6 +34,12 @@ const SMALL_ECHO: &[(&str, Contestant)] =
 
 const FRUGAL_ECHO: &[(&str, Contestant)] =
     &[ECHO[0], ("tokio", Server(servers::tokio_frugal_echo)), ECHO[2]];
+
+const FRAMED: &[(&str, Contestant)] = &[
+    ("netloop", Server(protocols::netloop_framed)),
+    ("tokio", Server(protocols::tokio_framed)),
+    ECHO[2],
+];
 
 const fn timed(
     name: &'static str,
@@ -162,5 +168,46 @@ pub(super) const ROWS: &[Row] = &[
             ("tokio", Server(servers::tokio_udp)),
             ("limit", Server(servers::bare_udp)),
         ],
+    ),
+    served("framed-32", "ns", load::framed::<100, 32>, FRAMED),
+    served("framed-512", "ns", load::framed::<16, 512>, FRAMED),
+    served(
+        "relay",
+        "ms/GiB",
+        load::relay,
+        &[
+            ("netloop", Server(protocols::netloop_relay)),
+            ("tokio", Server(protocols::tokio_relay::<{ 8 * 1024 }>)),
+            ("tokio-256k", Server(protocols::tokio_relay::<{ 256 * 1024 }>)),
+            ("limit", Server(protocols::bare_relay)),
+        ],
+    ),
+    served(
+        "fan-out",
+        "ns",
+        load::fan_out,
+        &[
+            ("netloop", Server(protocols::netloop_fan_out)),
+            ("tokio", Server(protocols::tokio_fan_out)),
+            ("limit", Server(protocols::bare_fan_out)),
+        ],
+    ),
+    served(
+        "kv",
+        "ns",
+        load::kv,
+        &[("netloop", Server(kv::netloop)), ("redis-server", Server(kv::redis))],
+    ),
+    served(
+        "tls-echo",
+        "µs",
+        load::tls_echo,
+        &[("netloop", Server(protocols::netloop_tls)), ("tokio", Server(protocols::tokio_tls))],
+    ),
+    served(
+        "http",
+        "µs",
+        load::http,
+        &[("netloop", Server(protocols::netloop_http)), ("tokio", Server(protocols::tokio_http))],
     ),
 ];

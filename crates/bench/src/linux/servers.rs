@@ -8,12 +8,12 @@ use nio_loop::channel::transport::Transport;
 use nio_loop::prelude::*;
 use oio_loop::ThreadPerChannelEventLoopGroup;
 use slab::Slab;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Outcome;
 use super::tasks::tokio_runtime;
 
-const ANY: &str = "127.0.0.1:0";
+pub(super) const ANY: &str = "127.0.0.1:0";
 
 pub(super) fn netloop_echo() -> Outcome<()> {
     echo_on(&NioEventLoopGroup::new()?)
@@ -24,7 +24,11 @@ pub(super) fn netloop_oio_echo() -> Outcome<()> {
 }
 
 fn echo_on(group: &impl Transport) -> Outcome<()> {
-    let server = ServerBootstrap::new(group).on_read(|cx, bytes| cx.write(bytes)).bind(ANY)?;
+    netloop_serve(ServerBootstrap::new(group).on_read(|cx, bytes| cx.write(bytes)))
+}
+
+pub(super) fn netloop_serve(bootstrap: ServerBootstrap) -> Outcome<()> {
+    let server = bootstrap.bind(ANY)?;
     println!("{}", server.local_addr());
     Ok(server.closed().wait()?)
 }
@@ -38,7 +42,7 @@ pub(super) fn netloop_udp() -> Outcome<()> {
 }
 
 /// A listener with a long backlog, whose connections inherit `TCP_NODELAY`, as netloop's do.
-fn listen() -> io::Result<std::net::TcpListener> {
+pub(super) fn listen() -> io::Result<std::net::TcpListener> {
     let listener = std::net::TcpListener::bind(ANY)?;
     let socket = socket2::SockRef::from(&listener);
     socket.set_tcp_nodelay(true)?;
@@ -47,7 +51,7 @@ fn listen() -> io::Result<std::net::TcpListener> {
     Ok(listener)
 }
 
-fn tokio_serve<F>(serve: impl Fn(tokio::net::TcpStream) -> F) -> Outcome<()>
+pub(super) fn tokio_serve<F>(serve: impl Fn(tokio::net::TcpStream) -> F) -> Outcome<()>
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {
@@ -63,13 +67,17 @@ where
 
 /// Each row gets a buffer that suits it.
 pub(super) fn tokio_echo<const BUFFER: usize>() -> Outcome<()> {
-    tokio_serve(async |mut stream| {
-        let mut buffer = vec![0; BUFFER];
-        while let count @ 1.. = stream.read(&mut buffer).await? {
-            stream.write_all(&buffer[..count]).await?;
-        }
-        Ok(())
-    })
+    tokio_serve(tokio_copy::<BUFFER>)
+}
+
+pub(super) async fn tokio_copy<const BUFFER: usize>(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER];
+    while let count @ 1.. = stream.read(&mut buffer).await? {
+        stream.write_all(&buffer[..count]).await?;
+    }
+    Ok(())
 }
 
 /// Owns no buffer while it is idle.

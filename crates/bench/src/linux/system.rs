@@ -68,6 +68,7 @@ impl Worker {
     pub(super) fn start(row: &str, contestant: &str, scale: Scale) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
         command.args(["--worker", row, contestant]).args(scale.is_smoke.then_some("--smoke"));
+        command.env(super::protocols::IDENTITY_VARIABLE, &*super::protocols::IDENTITY);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map(Self)
     }
 
