@@ -15,3 +15,15 @@ mod channels {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/transports.md")]
 mod transports {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pipelines.md")]
+mod pipelines_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tls.md")]
+mod tls_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/async.md")]
+mod async_page {}

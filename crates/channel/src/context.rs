@@ -61,7 +61,7 @@ impl Context<'_> {
     /// # Errors
     ///
     /// Those of `encode`.
-    #[inline]
+    #[inline(always)]
     pub fn write_with<E>(
         &mut self,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,

@@ -14,7 +14,7 @@ use single_thread::Owner;
 
 use crate::connection::{self, Event};
 use crate::mailbox::{Mailbox, Milestone};
-use crate::{ChannelError, ChannelPromise, CloseReason, Context, RefusedWrite};
+use crate::{Batch, ChannelError, ChannelPromise, CloseReason, Context, RefusedWrite};
 
 /// A handle to a channel, for any thread. It follows the channel from loop to loop.
 ///
@@ -41,7 +41,7 @@ impl Channel {
     #[doc(alias = "writeAndFlush")]
     pub fn write(&self, bytes: impl AsRef<[u8]>) -> Result<(), ChannelError> {
         let bytes = bytes.as_ref();
-        self.mailbox.write(usize::MAX, |queue| queue.back().extend_from_slice(bytes))
+        self.mailbox.write(|queue| queue.back().extend_from_slice(bytes))
     }
 
     /// Like [`write`](Self::write), but a large buffer is queued without being copied.
@@ -50,17 +50,17 @@ impl Channel {
     ///
     /// The same, with the bytes.
     pub fn write_shared(&self, bytes: Bytes) -> Result<(), RefusedWrite> {
-        self.write_within(usize::MAX, &bytes).map_err(|cause| RefusedWrite { bytes, cause })
+        let written = self.mailbox.write(|queue| queue.push_shared(&bytes));
+        written.map_err(|cause| RefusedWrite { bytes, cause })
     }
 
-    /// Like [`write_shared`](Self::write_shared), but also refused if more than `limit` bytes are
-    /// queued. For sending the same bytes to many channels.
+    /// Sends what `batch` holds, or comes to hold, unless more than `limit` bytes are queued.
     ///
     /// # Errors
     ///
     /// As for [`write`](Self::write).
-    pub fn write_within(&self, limit: usize, bytes: &Bytes) -> Result<(), ChannelError> {
-        self.mailbox.write(limit, |queue| queue.push_shared(bytes))
+    pub fn write_batch(&self, batch: &Batch, limit: usize) -> Result<(), ChannelError> {
+        self.mailbox.write_batch(batch, limit)
     }
 
     /// Promises that everything written so far will have been handed to the system.

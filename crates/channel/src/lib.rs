@@ -35,6 +35,7 @@
 
 mod acceptor;
 mod address;
+mod batch;
 mod bootstrap;
 mod config;
 mod connection;
@@ -53,6 +54,7 @@ pub mod transport;
 
 pub use acceptor::Server;
 pub use address::{Address, ToAddress};
+pub use batch::Batch;
 pub use bootstrap::{AbstractBootstrap, Bootstrap, ClientRole, ServerBootstrap, ServerRole};
 pub use bytes::Bytes;
 pub use connection::ChannelTimer;

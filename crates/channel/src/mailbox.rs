@@ -29,7 +29,7 @@ use crate::connection::{Event, Traveller};
 use crate::error::ChannelCompleter;
 use crate::hub::Doorbell;
 use crate::queue::ByteQueue;
-use crate::{ChannelError, ChannelId, ChannelPromise, CloseReason};
+use crate::{Batch, ChannelError, ChannelId, ChannelPromise, CloseReason};
 
 /// An emptied mailbox keeps a buffer of up to this size.
 const KEPT_CAPACITY: usize = 4096;
@@ -42,6 +42,8 @@ pub(crate) struct Mailbox {
 
 struct Inner {
     writes: ByteQueue,
+    /// The latest write, if that may still grow.
+    batch: Option<Batch>,
     events: VecDeque<Event>,
     place: Place,
     status: Status,
@@ -85,21 +87,16 @@ struct Waiting {
 
 /// The handles' side.
 impl Mailbox {
-    /// Refuses if more than `limit`, or the hard cap, is queued.
-    pub(crate) fn write(
-        &self,
-        limit: usize,
-        put: impl FnOnce(&mut ByteQueue),
-    ) -> Result<(), ChannelError> {
-        let mut inner = self.lock();
-        if !inner.accepts_writes {
-            return Err(ChannelError::Closed);
-        }
-        let cap = inner.status.hard_cap.min(limit);
-        if inner.queued() > cap {
-            return Err(ChannelError::Full { cap });
-        }
+    pub(crate) fn write(&self, put: impl FnOnce(&mut ByteQueue)) -> Result<(), ChannelError> {
+        let mut inner = self.lock_with_room(usize::MAX)?;
         put(&mut inner.writes);
+        self.ring(inner);
+        Ok(())
+    }
+
+    pub(crate) fn write_batch(&self, batch: &Batch, limit: usize) -> Result<(), ChannelError> {
+        let mut inner = self.lock_with_room(limit)?;
+        inner.batch = Some(batch.clone());
         self.ring(inner);
         Ok(())
     }
@@ -110,6 +107,7 @@ impl Mailbox {
             return Promise::failed(inner.closed_error());
         }
         let (completer, promise) = inner.new_promise();
+        inner.seal_batch();
         inner.writes.push_mark(completer);
         self.ring(inner);
         promise
@@ -125,7 +123,10 @@ impl Mailbox {
 
     /// Posts an event that closes the output, and refuses writes from now on.
     pub(crate) fn post_last(&self, event: Event) {
-        self.lock().accepts_writes = false;
+        let mut inner = self.lock();
+        inner.seal_batch();
+        inner.accepts_writes = false;
+        drop(inner);
         self.post(event);
     }
 
@@ -183,8 +184,20 @@ impl Mailbox {
     /// channel has never been on a loop nor been written to, and so has nothing to lose.
     pub(crate) fn discard_parked(&self, reason: CloseReason, should: fn(bool) -> bool) {
         let inner = self.lock();
-        if matches!(&inner.place, Place::Parked(it) if should(it.is_new() && inner.queued() == 0)) {
+        if matches!(&inner.place, Place::Parked(it) if should(it.is_new() && inner.queued() == 0 && inner.batch.is_none()))
+        {
             self.end_locked(inner, reason);
+        }
+    }
+
+    fn lock_with_room(&self, limit: usize) -> Result<MutexGuard<'_, Inner>, ChannelError> {
+        let mut inner = self.lock();
+        inner.seal_batch();
+        let cap = inner.status.hard_cap.min(limit);
+        match (inner.accepts_writes, inner.queued() > cap) {
+            (false, _) => Err(ChannelError::Closed),
+            (true, true) => Err(ChannelError::Full { cap }),
+            (true, false) => Ok(inner),
         }
     }
 
@@ -209,7 +222,7 @@ impl Mailbox {
 impl Mailbox {
     pub(crate) fn new(id: ChannelId, place: Place, status: Status, accepts_writes: bool) -> Self {
         let (writes, events, waiting) = Default::default();
-        let inner = Inner { writes, events, place, status, accepts_writes, waiting };
+        let inner = Inner { writes, batch: None, events, place, status, accepts_writes, waiting };
         Self { id, has_mail: AtomicBool::new(false), inner: Mutex::new(inner) }
     }
 
@@ -222,6 +235,7 @@ impl Mailbox {
     pub(crate) fn take(&self, writes: &mut ByteQueue, last: bool, mut event: impl FnMut(Event)) {
         let mut inner = self.lock();
         inner.accepts_writes &= !last; // M3
+        inner.seal_batch();
         inner.status.queued += inner.writes.cost();
         writes.append(&mut inner.writes);
         if inner.writes.capacity() > KEPT_CAPACITY {
@@ -263,7 +277,7 @@ impl Mailbox {
 
     fn end_locked(&self, mut inner: MutexGuard<'_, Inner>, reason: CloseReason) {
         let error = reason.to_error();
-        inner.accepts_writes = false;
+        (inner.accepts_writes, inner.batch) = (false, None);
         let place = mem::replace(&mut inner.place, Place::Gone(reason));
         let (writes, _events) = (mem::take(&mut inner.writes), mem::take(&mut inner.events));
         self.has_mail.store(false, Ordering::Relaxed);
@@ -288,6 +302,12 @@ impl Mailbox {
 }
 
 impl Inner {
+    fn seal_batch(&mut self) {
+        if let Some(batch) = self.batch.take() {
+            batch.seal(|bytes| self.writes.push_shared(bytes));
+        }
+    }
+
     fn queued(&self) -> usize {
         self.status.queued + self.writes.cost()
     }
@@ -339,7 +359,7 @@ mod loom_models {
             let (mailbox, written) = (mailbox(), Arc::new(AtomicBool::new(false)));
             let (remote, signal) = (mailbox.clone(), written.clone());
             let writer = thread::spawn(move || {
-                remote.write(usize::MAX, |queue| queue.back().push(b'A')).unwrap();
+                remote.write(|queue| queue.back().push(b'A')).unwrap();
                 signal.store(true, Ordering::Release);
             });
             let mut queue = ByteQueue::default();
@@ -356,9 +376,8 @@ mod loom_models {
         loom::model(|| {
             let mailbox = mailbox();
             let remote = mailbox.clone();
-            let writer = thread::spawn(move || {
-                remote.write(usize::MAX, |queue| queue.back().push(b'A')).is_ok()
-            });
+            let writer =
+                thread::spawn(move || remote.write(|queue| queue.back().push(b'A')).is_ok());
             let mut queue = ByteQueue::default();
             mailbox.take(&mut queue, true, drop);
             assert_eq!(queue.len(), usize::from(writer.join().unwrap()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use channel::{Bytes, Channel, ChannelError, ChannelId, ChannelPromise};
+use channel::{Batch, Channel, ChannelError, ChannelId, ChannelPromise};
 use executor_core::{ListenerId, Promise};
 
 use crate::{Codec, Message};
@@ -19,6 +19,8 @@ pub struct ChannelGroup<C>(Arc<Mutex<Members<C>>>);
 
 struct Members<C> {
     channels: BTreeMap<ChannelId, (Channel, ChannelPromise, Option<ListenerId>)>,
+    /// The last broadcast and who took it. The next one to the same members may join it.
+    latest: Option<(Batch, Vec<ChannelId>)>,
     codec: C,
     backlog: usize,
     policy: SlowMember,
@@ -48,6 +50,7 @@ impl<C: Codec + Send> ChannelGroup<C> {
     pub fn new(codec: C) -> Self {
         let members = Members {
             channels: BTreeMap::new(),
+            latest: None,
             codec,
             backlog: DEFAULT_BACKLOG,
             policy: SlowMember::Disconnect,
@@ -138,21 +141,30 @@ impl<C: Codec + Send> ChannelGroup<C> {
         message: <C::Out as Message>::Of<'_>,
         mut is_chosen: impl FnMut(ChannelId) -> bool,
     ) -> Result<usize, ChannelError> {
-        let (mut members, mut encoded) = (self.lock(), Vec::new());
-        members.codec.encode(message, &mut encoded).map_err(ChannelError::other)?;
-        let (bytes, mut taken, mut slow) = (Bytes::from(encoded), 0, Vec::new());
-        for (_, (channel, ..)) in members.channels.iter().filter(|(id, _)| is_chosen(**id)) {
-            match channel.write_within(members.backlog, &bytes) {
-                Ok(()) => taken += 1,
-                Err(ChannelError::Full { cap }) if members.policy == SlowMember::Disconnect => {
-                    slow.push((channel.clone(), cap))
-                }
-                Err(_) => {}
-            }
+        let (mut lock, mut encoded) = (self.lock(), Vec::new());
+        let Members { channels, codec, backlog, policy, latest, .. } = &mut *lock;
+        codec.encode(message, &mut encoded).map_err(ChannelError::other)?;
+        let mut audience = Vec::with_capacity(channels.len());
+        audience.extend(channels.keys().copied().filter(|id| is_chosen(*id)));
+        if latest
+            .as_ref()
+            .is_some_and(|(batch, takers)| *takers == audience && batch.try_extend(&encoded))
+        {
+            return Ok(audience.len());
         }
-        drop(members);
-        slow.into_iter()
-            .for_each(|(channel, backlog)| drop(channel.abort_with(TooSlow { backlog })));
+
+        let (batch, mut slow) = (Batch::new(encoded), Vec::new());
+        audience.retain(|id| {
+            let channel = &channels[id].0;
+            let written = channel.write_batch(&batch, *backlog);
+            if let (Err(ChannelError::Full { cap }), SlowMember::Disconnect) = (&written, *policy) {
+                slow.push((channel.clone(), TooSlow { backlog: *cap }));
+            }
+            written.is_ok()
+        });
+        let taken = latest.insert((batch, audience)).1.len();
+        drop(lock);
+        slow.into_iter().for_each(|(channel, error)| drop(channel.abort_with(error)));
         Ok(taken)
     }
 

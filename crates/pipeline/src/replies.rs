@@ -59,7 +59,7 @@ impl Replies {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<E>(
         &mut self,
         cx: &mut Context<'_>,

@@ -159,7 +159,7 @@ impl<C: Codec> Stack for C {
 
     fn start(&mut self, _: &mut Context<'_>) {}
 
-    #[inline]
+    #[inline(always)]
     fn pull<'a>(
         &mut self,
         _: &mut Context<'_>,
@@ -170,7 +170,7 @@ impl<C: Codec> Stack for C {
         if is_last { self.decode_last(input) } else { self.decode(input) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         message: <C::Out as Message>::Of<'_>,
@@ -193,7 +193,7 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
         self.1.on_active(cx);
     }
 
-    #[inline]
+    #[inline(always)]
     fn pull<'a>(
         &mut self,
         cx: &mut Context<'_>,
@@ -215,7 +215,7 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         message: <S::Out as Message>::Of<'_>,
@@ -226,7 +226,7 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
 }
 
 impl<S: Stack> Encode<S::Out> for S {
-    #[inline]
+    #[inline(always)]
     fn encode_into(
         &mut self,
         message: <S::Out as Message>::Of<'_>,

@@ -21,7 +21,7 @@ impl Context<'_> {
     }
 
     /// The queue that writes go to, with every earlier write in it. `None` once the output is closed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_queue(&mut self) -> Option<&mut ByteQueue> {
         if !self.state.accepts_writes() {
             self.log_late_write();

@@ -218,18 +218,18 @@ impl State {
         self.input == Half::Ended
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn queued(&self) -> usize {
         queue::cost(&self.wire) + self.layers.iter().map(Layer::queued).sum::<usize>()
     }
 
     /// Whether the queue has passed the high water mark, and not been below the low one since.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_backlogged(&self) -> bool {
         self.told_unwritable || self.queued() > self.config.high_water_mark
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_paused(&self) -> bool {
         self.paused
             || self.is_closing

@@ -102,7 +102,7 @@ impl LengthField {
     }
 
     /// The length of the frame that `input` starts with, once its header is there.
-    #[inline]
+    #[inline(always)]
     fn frame_length(&self, input: &[u8]) -> Option<i128> {
         let field = input.get(self.offset..self.header())?;
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
@@ -129,7 +129,7 @@ impl Codec for LengthField {
     type In = Frame;
     type Out = Frame;
 
-    #[inline]
+    #[inline(always)]
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<Decoded<'a, Frame>, BoxError> {
         if self.left_to_skip > 0 {
             return Ok(self.skip(input, None));
@@ -150,7 +150,7 @@ impl Codec for LengthField {
             .map_or(Decoded::NeedMore, |frame| Decoded::Message(length as usize, frame)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, frame: &[u8], output: &mut Vec<u8>) -> Result<(), BoxError> {
         let width = self.width as usize;
         match (self.offset, self.strip.unwrap_or(self.header())) {
@@ -204,12 +204,12 @@ impl Codec for FixedLength {
     type In = Frame;
     type Out = Frame;
 
-    #[inline]
+    #[inline(always)]
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<Decoded<'a, Frame>, BoxError> {
         Ok(input.get(..self.0).map_or(Decoded::NeedMore, |frame| Decoded::Message(self.0, frame)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, frame: &[u8], output: &mut Vec<u8>) -> Result<(), BoxError> {
         if frame.len() != self.0 {
             return unencodable(frame, "that is not the fixed length");

@@ -39,6 +39,25 @@ fn a_broadcast_is_encoded_once_and_keeps_its_order_with_other_writes() {
 }
 
 #[test]
+fn a_burst_keeps_its_order_with_a_write_a_newcomer_and_a_close_in_its_midst() {
+    let group = ChannelGroup::new(Lines::new());
+    let (mut first, mut second) = (member(&group), member(&group));
+    let say = |lines: &[&str]| {
+        lines.iter().for_each(|line| _ = group.broadcast(line.as_bytes()).unwrap())
+    };
+    say(&["1", "2"]);
+    first.channel().write("-").unwrap();
+    say(&["3", "4"]);
+    let mut third = member(&group);
+    say(&["5"]);
+    second.channel().close();
+    say(&["6"]);
+    let heard = [&mut first, &mut second, &mut third]
+        .map(|it| String::from_utf8(it.read_outbound()).unwrap().replace('\n', ""));
+    assert_eq!(heard, ["12-3456", "12345", "56"]);
+}
+
+#[test]
 fn a_broadcast_costs_each_loop_one_task() {
     let (event_loop, group) = (DefaultEventLoop::new(), ChannelGroup::new(Lines::new()));
     let (mut runner, room) = (event_loop.runner().unwrap(), group.clone());
