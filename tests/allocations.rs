@@ -153,6 +153,16 @@ fn frames_allocate_nothing() {
 }
 
 #[test]
+fn a_short_tail_does_not_keep_a_large_buffer() {
+    let keep_last = |cx: &mut Context<'_>, bytes: &[u8]| cx.unread(bytes.len() % (4 << 20));
+    let mut channel = EmbeddedChannel::builder().on_read(keep_last).build().unwrap();
+    let before = LIVE_BYTES.get();
+    channel.write_inbound(vec![0; (4 << 20) - 1]);
+    channel.write_inbound([0; 2]);
+    assert!(LIVE_BYTES.get() - before < 16 * 1024);
+}
+
+#[test]
 fn an_idle_connection_owns_no_buffer_and_a_closed_one_nothing() {
     const CONNECTIONS: usize = 128;
     let ((event_loop, mut runner), seen) = (driven(), Counter::default());

@@ -32,6 +32,8 @@ pub struct Context<'a> {
     /// The length of the bytes that `on_read` is being lent, and how many it has handed back.
     pub(crate) lent: usize,
     pub(crate) unread: usize,
+    /// `on_read` was told of a pause, which another thread may end before it has returned.
+    pub(crate) saw_pause: std::cell::Cell<bool>,
     pub(crate) replacement: Option<Handler>,
     pub(crate) writes_left: u32,
 }
@@ -140,11 +142,16 @@ impl Context<'_> {
     /// finds many requests in one read should then stop, and hand the rest back.
     #[inline]
     pub fn is_paused(&self) -> bool {
-        self.state.is_paused()
+        let is_paused = self.state.is_paused();
+        if is_paused {
+            self.saw_pause.set(true);
+        }
+        is_paused
     }
 
     /// Makes this channel and `other` pause each other: each is read only while the other is
-    /// writable. For proxies. It takes the place of each one's own back-pressure.
+    /// writable. For proxies. It takes the place of each one's own back-pressure, for as long as the
+    /// other takes writes.
     pub fn link(&mut self, other: &Channel) {
         let this = self.channel();
         self.state.extras().links.push(other.unowned());
@@ -199,6 +206,8 @@ impl Context<'_> {
     pub fn close(&mut self) {
         self.begin_close(if self.state.input_ended() {
             CloseReason::PeerClosed
+        } else if self.home.hub.is_closing.get() {
+            CloseReason::Shutdown
         } else {
             CloseReason::Closed
         });

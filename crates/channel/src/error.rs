@@ -73,8 +73,8 @@ pub enum ChannelError {
         /// What was queued, here and in the kernel.
         unsent: usize,
     },
-    /// The loop's shutdown ran out of time.
-    #[error("the loop shut down with {unsent} bytes undelivered")]
+    /// The loop's shutdown ran out of time before the channel had closed.
+    #[error("the loop shut down before the channel had closed, with {unsent} bytes undelivered")]
     ShutdownTimeout {
         /// What was queued, here and in the kernel.
         unsent: usize,

@@ -31,6 +31,15 @@ impl Channel {
         Self { mailbox, _owner: owner }
     }
 
+    /// For a channel that has nobody to be handed back to.
+    pub(crate) fn register_or_close(self, group: &dyn EventLoopGroup) {
+        group.register(self.clone()).on_complete(move |registered| {
+            if let Err(error) = registered {
+                self.mailbox.discard_parked(CloseReason::Failed(error.into()), |_| true);
+            }
+        });
+    }
+
     /// Sends a copy of `bytes`, after everything written before, by any thread. It goes out at the
     /// end of the loop's iteration, together with the other writes.
     ///
@@ -147,7 +156,9 @@ impl Channel {
         let back = from.parent_loop_group().filter(|it| it.has_loop_per_channel()).unwrap_or(from);
         let arrived = left.and_then(move |()| {
             let arrived = group.register(Visitor(channel.clone()));
-            arrived.add_listener(move |outcome| _ = outcome.map_err(|_| back.register(channel)));
+            arrived.add_listener(move |outcome| {
+                _ = outcome.map_err(|_| channel.register_or_close(&*back))
+            });
             arrived
         });
         arrived.uncancellable()

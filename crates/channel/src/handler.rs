@@ -47,6 +47,12 @@ pub trait ChannelHandler: 'static {
         cx.close();
     }
 
+    /// The loop is shutting down. The default closes the channel. To say goodbye or finish a reply
+    /// first, override this and close later: the loop waits until its time-out, but runs no timers.
+    fn on_shutdown(&mut self, cx: &mut Context<'_>) {
+        cx.close();
+    }
+
     /// A timer from [`Context::schedule`] is due.
     fn on_timer(&mut self, cx: &mut Context<'_>, timer: ChannelTimer) {}
 

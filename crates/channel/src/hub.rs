@@ -26,7 +26,7 @@ pub(crate) struct Hub {
     residents: RefCell<Slab<(Rc<dyn Endpoint>, Registration)>>,
     /// Held while there are residents, so that a shutdown waits for them to close.
     hold: RefCell<Option<ShutdownHold>>,
-    is_closing: Cell<bool>,
+    pub(crate) is_closing: Cell<bool>,
 }
 
 /// An endpoint's place on its loop. While it has one, it counts as a registered channel and a

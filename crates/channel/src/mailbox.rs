@@ -145,12 +145,12 @@ impl Mailbox {
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        matches!(self.lock().outcome(Milestone::Writable), Some(Ok(())))
+        matches!(self.room(), Some(Ok(())))
     }
 
-    /// Whether the channel has no room now, but may have later.
-    pub(crate) fn is_backlogged(&self) -> bool {
-        self.lock().outcome(Milestone::Writable).is_none()
+    /// `None` if the channel has no room now, but may have later. An error if it never will.
+    pub(crate) fn room(&self) -> Option<Result<(), ChannelError>> {
+        self.lock().outcome(Milestone::Writable)
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Bytes that wait: small writes side by side in one buffer, large ones by reference.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::{iter, mem};
 
@@ -152,25 +153,53 @@ pub(crate) type Slot = Option<Box<ByteQueue>>;
 
 /// A loop's spare queues, so that an idle channel owns none and a busy one allocates none.
 #[derive(Default)]
-pub(crate) struct Pool(std::cell::RefCell<Vec<Slot>>);
+pub(crate) struct Pool {
+    small: RefCell<Vec<Slot>>,
+    large: RefCell<Vec<Slot>>,
+}
 
 impl Pool {
     const MOST_QUEUES: usize = 32;
+    const SMALL_QUEUE: usize = 4096;
     const LARGEST_QUEUE: usize = 512 * 1024;
 
     #[inline]
     pub(crate) fn fill<'a>(&self, slot: &'a mut Slot) -> &'a mut ByteQueue {
-        slot.get_or_insert_with(|| self.0.borrow_mut().pop().flatten().unwrap_or_default())
+        let spare = || self.large.borrow_mut().pop().or_else(|| self.small.borrow_mut().pop());
+        slot.get_or_insert_with(|| spare().flatten().unwrap_or_default())
     }
 
     /// Takes the queue back if it is empty.
     #[inline]
     pub(crate) fn reclaim(&self, slot: &mut Slot) {
         let Some(queue) = slot.take_if(|queue| queue.cost() == 0) else { return };
-        let mut spare = self.0.borrow_mut();
+        let mut spare = self.of_size(queue.capacity()).borrow_mut();
         if spare.len() < Self::MOST_QUEUES && queue.capacity() <= Self::LARGEST_QUEUE {
             spare.push(Some(queue));
         }
+    }
+
+    /// Moves a tail to a buffer that suits it with `more` added. So a few bytes that a channel
+    /// keeps for long do not hold on to a large buffer.
+    pub(crate) fn rehouse(&self, tail: &mut Slot, more: usize) {
+        let Some(old) = tail else { return };
+        let (len, capacity) = (old.len() + more, old.capacity());
+        let spare = if more > 0 && capacity <= Self::SMALL_QUEUE && len > Self::SMALL_QUEUE {
+            &self.large
+        } else if more == 0 && capacity > Self::SMALL_QUEUE.max(8 * len) {
+            &self.small
+        } else {
+            return;
+        };
+        let mut new = spare.borrow_mut().pop().flatten().unwrap_or_default();
+        new.back().extend_from_slice(old.front());
+        old.consume(old.len());
+        self.reclaim(&mut tail.replace(new));
+    }
+
+    #[inline]
+    fn of_size(&self, capacity: usize) -> &RefCell<Vec<Slot>> {
+        if capacity <= Self::SMALL_QUEUE { &self.small } else { &self.large }
     }
 }
 

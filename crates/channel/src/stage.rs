@@ -20,7 +20,8 @@ pub trait ByteStage: Any + Send {
 
     /// Takes what it can of `plain`, appends output to `wire`, and returns how much it took.
     ///
-    /// It is also called with no input, at each flush, for output of its own such as a handshake.
+    /// It is also called with no input, for output of its own such as a handshake, and at the end of
+    /// each flush if it [holds](Self::held) anything.
     ///
     /// # Errors
     ///

@@ -9,7 +9,7 @@ use std::task::Waker;
 
 use channel::transport::{Endpoint, Readiness, Residence, StopSignal};
 use event_loop::{LocalLoop, RegisterError, Registrable};
-use executor_core::guard;
+use executor_core::{Failure, guard};
 use mio::event::Source;
 use mio::{Interest, Token};
 use single_thread::ShutdownPhase;
@@ -107,16 +107,17 @@ impl<S: Source + Send + 'static> NioTask<S> {
 
 impl<S: Source + Send + 'static> Registrable for NioTask<S> {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        let reactor = match Reactor::of(event_loop) {
-            Ok(reactor) => reactor,
+        let Self { source, interest, on_ready, on_unregistered, stop } = *self;
+        let build =
+            |reactor| Ok((reactor, guard("a NioTask's factory", on_ready).map_err(Failure::from)?));
+        let (reactor, on_ready) = match Reactor::of(event_loop).and_then(build) {
+            Ok(built) => built,
             Err(error) => {
-                self.refused(&error);
+                on_unregistered(source, Some(io::Error::other(error.clone())));
                 return Err(error);
             }
         };
-        let Self { source, interest, on_ready, on_unregistered, stop } = *self;
-        let live =
-            RefCell::new(Some(Live { source, on_ready: on_ready(), on_unregistered, token: None }));
+        let live = RefCell::new(Some(Live { source, on_ready, on_unregistered, token: None }));
         let watcher = Residence::admit(event_loop, |home| {
             stop.set_waker(home.waker());
             Watcher { home, reactor, interest, stop, live, deferred: Cell::new(None) }

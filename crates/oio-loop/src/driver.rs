@@ -97,6 +97,7 @@ impl Tenancy {
         if let Some(expiry) = self.expiry.take() {
             here.local().cancel(expiry);
         }
+        self.pool.upgrade().into_iter().for_each(|pool| pool.occupy(self.id));
     }
 
     fn has_ended(&self, here: &LocalLoop) -> bool {
@@ -104,7 +105,6 @@ impl Tenancy {
         // A channel may also be registered with an idle loop directly, behind the group's back.
         if has_channel && !self.is_let.get() {
             self.begin(here);
-            self.pool.upgrade().into_iter().for_each(|pool| pool.occupy(self.id));
         }
         self.is_let.get() && !has_channel
     }
@@ -115,8 +115,9 @@ pub(crate) struct Tenant(pub(crate) Box<dyn Registrable>);
 
 impl Registrable for Tenant {
     fn attach(self: Box<Self>, here: &LocalLoop) -> Result<(), RegisterError> {
+        let attached = executor_core::guard("a registration", || self.0.attach(here));
         here.stored::<Tenancy>().into_iter().for_each(|tenancy| tenancy.begin(here));
-        self.0.attach(here)
+        attached.map_err(executor_core::Failure::from)?
     }
 
     fn refused(self: Box<Self>, error: &RegisterError) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use channel::transport::{Listener, Socket, Transport};
+use event_loop::SingleThreadEventLoop;
 use event_loop::{
     EventLoop, EventLoopGroup, Register, RegisterError, RegisterPromise, Registrable,
 };
@@ -56,6 +57,8 @@ struct Loops {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
+    /// A channel is on its way.
+    Claimed,
     Active,
     Idle,
     Expired,
@@ -76,7 +79,12 @@ impl ThreadPerChannelEventLoopGroup {
     #[doc(alias = "activeChildren")]
     pub fn active_loops(&self) -> Vec<ThreadPerChannelEventLoop> {
         let loops = self.pool.lock();
-        loops.all.values().filter(|(_, it)| *it == Use::Active).map(|(it, _)| it.clone()).collect()
+        loops
+            .all
+            .values()
+            .filter(|(_, it)| matches!(it, Use::Claimed | Use::Active))
+            .map(|(it, _)| it.clone())
+            .collect()
     }
 
     /// How many loops wait for a channel.
@@ -106,14 +114,14 @@ impl Pool {
         if loops.requested.is_some() {
             return Err(Failure::Rejected(RejectReason::Shutdown).into());
         }
-        if let Some(limit) = self.options.max_channels.filter(|&limit| loops.in_use >= limit) {
+        if let Some(limit) = self.options.max_channels.filter(|&limit| loops.is_full(limit)) {
             return Err(RegisterError::TooManyChannels { limit });
         }
         let id = match loops.idle.front().copied() {
             Some(id) => id,
             None => self.add_loop(&mut loops)?,
         };
-        loops.set_use(id, Use::Active);
+        loops.set_use(id, Use::Claimed);
         Ok(loops.all[&id].0.clone())
     }
 
@@ -172,10 +180,18 @@ impl Pool {
 }
 
 impl Loops {
+    /// A channel's place is free as soon as it has closed, though its loop comes back a moment later.
+    fn is_full(&self, limit: usize) -> bool {
+        let has_channel = |(event_loop, usage): &&(ThreadPerChannelEventLoop, Use)| {
+            *usage == Use::Claimed || event_loop.registered_channels() > 0
+        };
+        self.in_use >= limit && self.all.values().filter(has_channel).count() >= limit
+    }
+
     fn set_use(&mut self, id: LoopId, usage: Use) {
         let Some((_, current)) = self.all.get_mut(&id) else { return };
         match std::mem::replace(current, usage) {
-            Use::Active => self.in_use -= 1,
+            Use::Claimed | Use::Active => self.in_use -= 1,
             // Loops expire in the order they became idle, so this is at or near the front.
             Use::Idle => {
                 _ = self.idle.iter().position(|&idle| idle == id).map(|at| self.idle.remove(at))
@@ -183,7 +199,7 @@ impl Loops {
             Use::Expired => {}
         }
         match usage {
-            Use::Active => self.in_use += 1,
+            Use::Claimed | Use::Active => self.in_use += 1,
             Use::Idle => self.idle.push_back(id),
             Use::Expired => {}
         }

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use channel::Address;
@@ -13,6 +14,8 @@ use executor_core::guard;
 use single_thread::Parker;
 
 const CHUNK: usize = 64 * 1024;
+const SMALLEST_PIECE: usize = 256;
+const QUICK_WRITE: Duration = Duration::from_millis(20);
 
 /// Makes a channel's socket of any blocking reader and writer: a child's pipes, a serial port,
 /// standard input and output. Give it to [`Bootstrap::adopt_stream`](channel::Bootstrap::adopt_stream).
@@ -128,9 +131,17 @@ fn pump_in(mut reader: impl Read, pipe: Pipe) {
 }
 
 fn pump_out(pipe: Pipe, mut writer: impl Write, progress: &Mutex<Progress>) {
-    let (mut pipe, mut buffer) = (Blocking::new(pipe), vec![0; CHUNK]);
-    while let Ok(count @ 1..) = pipe.retry(|pipe| pipe.read(&mut buffer)) {
+    let (mut pipe, mut buffer, mut piece) = (Blocking::new(pipe), vec![0; CHUNK], SMALLEST_PIECE);
+    while let Ok(count @ 1..) = pipe.retry(|pipe| pipe.read(&mut buffer[..piece])) {
+        let started = Instant::now();
         let written = guarded(|| writer.write_all(&buffer[..count]).and_then(|()| writer.flush()));
+        // Progress shows only between writes, so a slow device gets small ones or it would look stalled.
+        piece = if started.elapsed() < QUICK_WRITE {
+            piece.max(2 * count).min(CHUNK)
+        } else {
+            SMALLEST_PIECE
+        };
+
         let mut progress = lock(progress);
         progress.unwritten -= if written.is_ok() { count } else { 0 };
         progress.error = written.err();

@@ -40,6 +40,11 @@ pub trait MessageHandler<In: Message, Out: Message = In>: 'static {
         cx.close();
     }
 
+    /// The loop is shutting down. The default closes, after the outstanding replies.
+    fn on_shutdown(&mut self, cx: &mut MessageContext<'_, '_, Out>) {
+        cx.close();
+    }
+
     /// A timer from [`schedule`](channel::Context::schedule) is due.
     fn on_timer(&mut self, cx: &mut MessageContext<'_, '_, Out>, timer: ChannelTimer) {}
 

@@ -118,6 +118,10 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
         self.call(cx, |handler, cx| handler.on_writability_changed(cx, writable));
     }
 
+    fn on_shutdown(&mut self, cx: &mut Context<'_>) {
+        self.call(cx, H::on_shutdown);
+    }
+
     fn on_timer(&mut self, cx: &mut Context<'_>, timer: ChannelTimer) {
         match self.idle.on_timer(cx, timer) {
             Some(Some(event)) => self.call(cx, |handler, cx| handler.on_idle(cx, event)),

@@ -84,6 +84,7 @@ impl Tools {
         let timeout_at = self.timeout_at();
         self.run_hooks();
         core.hooks.close().for_each(Task::run);
+        self.local.holds().announce(ShutdownPhase::Begun);
         self.local.holds().announce(ShutdownPhase::Overdue);
 
         core.lifecycle.shut_out_submitters();

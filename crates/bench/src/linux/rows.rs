@@ -73,7 +73,8 @@ pub(super) const ROWS: &[Row] = &[
         "batch",
         "ns",
         &[
-            ("netloop", Timed(tasks::netloop_batch)),
+            ("netloop", Timed(tasks::netloop_batch::<false>)),
+            ("netloop-boxed", Timed(tasks::netloop_batch::<true>)),
             ("tokio", Timed(tasks::tokio_batch)),
             ("calloop", Timed(tasks::calloop_batch)),
             ("limit", Timed(tasks::bare_batch)),

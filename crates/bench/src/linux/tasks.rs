@@ -80,14 +80,24 @@ pub(super) fn netloop_submit(scale: Scale) -> f64 {
     })
 }
 
-pub(super) fn netloop_batch(scale: Scale) -> f64 {
-    fn batch(event_loop: &'static NioEventLoop, left: u64, done: &'static Completer<()>) {
+/// `BOXED` shows what storing closures inline is worth.
+pub(super) fn netloop_batch<const BOXED: bool>(scale: Scale) -> f64 {
+    fn batch<const BOXED: bool>(
+        event_loop: &'static NioEventLoop,
+        left: u64,
+        done: &'static Completer<()>,
+    ) {
         let Some(from) = left.checked_sub(BATCH) else { return assert!(done.succeed(())) };
-        (from..left).for_each(|number| event_loop.execute(add(number)).unwrap());
-        event_loop.execute(move || batch(event_loop, from, done)).unwrap();
+        for task in (from..left).map(add) {
+            if BOXED { event_loop.execute(Box::new(task)) } else { event_loop.execute(task) }
+                .unwrap();
+        }
+        event_loop.execute(move || batch::<BOXED>(event_loop, from, done)).unwrap();
     }
     let event_loop = default_loop();
-    nanos_each(scale, |count| until_done(event_loop, move |done| batch(event_loop, count, done)))
+    nanos_each(scale, |count| {
+        until_done(event_loop, move |done| batch::<BOXED>(event_loop, count, done))
+    })
 }
 
 pub(super) fn netloop_chain(scale: Scale) -> f64 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use event_loop::{EventLoopGroup, LocalLoop, Register};
+use event_loop::{EventLoopGroup, LocalLoop};
 use executor_core::{NewPromise, Promise};
 use single_thread::Owner;
 
@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::connection::{Dial, State, Traveller};
 use crate::mailbox::Milestone;
 use crate::transport::{Socket, Transport, os};
-use crate::{Channel, ChannelError, ChannelPromise, CloseReason, ToAddress};
+use crate::{Channel, ChannelError, ChannelPromise, ToAddress};
 
 /// Makes outgoing channels. Most of its settings are [`AbstractBootstrap`]'s.
 ///
@@ -65,7 +65,7 @@ impl Bootstrap {
         self.start(self.park(Box::new(stream)))
     }
 
-    /// Like [`adopt`](Self::adopt), but leaves it to the caller to [`register`](Register::register)
+    /// Like [`adopt`](Self::adopt), but leaves it to the caller to [`register`](event_loop::Register::register)
     /// the channel.
     ///
     /// # Errors
@@ -116,12 +116,7 @@ impl Bootstrap {
         (channel.mailbox.promise(Milestone::Active))
             .on_complete(move |active| _ = completer.complete(active.map(|()| handle)));
 
-        let mailbox = channel.mailbox.clone();
-        event_loop.map_or(group, |it| it).register(channel).on_complete(move |registered| {
-            if let Err(error) = registered {
-                mailbox.discard_parked(CloseReason::Failed(error.into()), |_| true);
-            }
-        });
+        channel.register_or_close(event_loop.map_or(group, |it| it));
         promise
     }
 }

@@ -140,15 +140,35 @@ impl Context<'_> {
 }
 
 impl Turn<'_> {
+    pub(super) fn begin_shutdown(&mut self) {
+        // What was asked of the channel before the shutdown comes first.
+        self.settle();
+        // A channel that arrives during the shutdown may be told of it twice.
+        if std::mem::replace(&mut self.cx.state.told_shutdown, true) {
+            return;
+        }
+        if self.cx.state.phase == Phase::Active && !self.cx.state.is_closing {
+            self.call(|handler, cx| handler.on_shutdown(cx));
+        } else {
+            self.cx.begin_close(CloseReason::Shutdown);
+        }
+    }
+
     pub(super) fn give_up_at_shutdown(&mut self) {
+        let is_unfinished = self.cx.state.accepts_writes();
         self.cx.begin_close(CloseReason::Shutdown);
         self.settle();
         self.read_round();
         let (queued, unacknowledged) = (self.cx.state.queued(), self.cx.state.unacknowledged());
-        if queued > 0 {
-            self.cx.give_up(ChannelError::ShutdownTimeout { unsent: queued + unacknowledged });
+        // The end of the output counts as a byte.
+        let unsent = queued
+            + unacknowledged.saturating_sub(usize::from(self.cx.state.output == Half::Ended));
+        if queued > 0 || is_unfinished {
+            self.cx.give_up(ChannelError::ShutdownTimeout { unsent });
+        } else if unsent > 0 {
+            // The kernel goes on sending what it has, but only until the peer sends anything.
+            self.cx.begin_abort(CloseReason::Failed(ChannelError::ShutdownTimeout { unsent }));
         }
-        // What the kernel has taken, it goes on sending.
         self.cx.state.is_over = true;
     }
 

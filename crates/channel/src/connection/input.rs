@@ -34,6 +34,7 @@ impl Turn<'_> {
                 self.settle();
             }
         }
+        self.replace_handler();
         if heard && !self.cx.state.is_over {
             self.call(|handler, cx| handler.on_read_complete(cx));
         }
@@ -104,6 +105,10 @@ impl Turn<'_> {
         let is_lent = self.cx.state.layers.is_empty() || self.cx.is_listening();
         let layers = self.cx.state.layers.len();
         let mut tail = self.cx.state.tail.take();
+        if !fresh.is_empty() {
+            pool.rehouse(&mut tail, fresh.len());
+        }
+        self.cx.saw_pause.set(!is_lent);
         match &mut tail {
             Some(tail) => {
                 tail.back().extend_from_slice(fresh);
@@ -141,7 +146,8 @@ impl Turn<'_> {
         } else if self.cx.state.layers.len() > layers {
             self.receive(unread.front(), layers);
         } else if !self.cx.state.is_closing {
-            self.cx.state.reoffer |= !self.cx.is_listening() || self.cx.replacement.is_some();
+            self.cx.state.reoffer |= self.cx.saw_pause.get() || !self.cx.is_listening();
+            pool.rehouse(&mut tail, 0);
             self.cx.state.tail = tail;
         }
     }

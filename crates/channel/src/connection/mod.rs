@@ -114,11 +114,7 @@ impl Endpoint for Connection {
 
     fn shut_down(self: Rc<Self>, phase: ShutdownPhase) {
         self.turn(|turn| match phase {
-            ShutdownPhase::Begun => {
-                // What was asked of the channel before the shutdown comes first.
-                turn.settle();
-                turn.cx.begin_close(CloseReason::Shutdown);
-            }
+            ShutdownPhase::Begun => turn.begin_shutdown(),
             ShutdownPhase::Overdue => turn.give_up_at_shutdown(),
         });
     }

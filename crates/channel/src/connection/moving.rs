@@ -119,7 +119,7 @@ pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(),
     drop(turn);
 
     if let Some(Occupant { mut state, handler: Handler::Movable(handler) }) = occupant.take() {
-        (state.mailbox, state.told_registered) = (None, false);
+        (state.mailbox, state.told_registered, state.told_shutdown) = (None, false, false);
         mailbox
             .arrive(Place::Parked(Box::new(Traveller { state, handler: Luggage::Built(handler) })));
     }

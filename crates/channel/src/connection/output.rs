@@ -59,6 +59,9 @@ impl Context<'_> {
         while let Some(flushed) = self.state.wire.as_mut().and_then(|wire| wire.pop_passed_mark()) {
             flushed.succeed(());
         }
+        if self.state.is_broken {
+            self.state.fail_queues(&self.state.reason().to_error());
+        }
         self.home.hub.pool.reclaim(&mut self.state.wire);
     }
 
@@ -133,8 +136,8 @@ impl Context<'_> {
         (self.state.output, self.state.is_broken) = (Half::Ended, true);
         self.state.ready.readable = true;
         self.state.ready.read_until_blocked = true;
-        self.state.set_reason(CloseReason::Failed(error.clone()));
-        self.state.fail_queues(&error);
+        // The promises fail in `flush`, since this may be inside a handler's write.
+        self.state.set_reason(CloseReason::Failed(error));
     }
 
     #[cold]

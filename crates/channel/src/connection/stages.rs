@@ -44,7 +44,7 @@ impl Layer {
             let next = &plain.front()[..plain.front().len().min(ENCODE_AHEAD)];
             let taken = self.stage.outbound(next, below.back())?;
             plain.consume(taken);
-            if taken == 0 || plain.len() == 0 {
+            if taken == 0 || plain.len() == 0 && self.stage.held() == 0 {
                 break;
             }
         }

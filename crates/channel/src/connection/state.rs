@@ -40,6 +40,7 @@ pub(crate) struct State {
     /// The handler was last told "not writable".
     pub(super) told_unwritable: bool,
     pub(super) told_registered: bool,
+    pub(super) told_shutdown: bool,
     pub(super) has_panicked: bool,
     pub(super) is_closing: bool,
     /// Nothing is left to do but end.
@@ -107,6 +108,8 @@ pub(crate) struct Extras {
     pub(super) timers_made: u64,
     pub(crate) links: Vec<Channel>,
     pub(super) awaits_link: bool,
+    /// The links have just been found to have room, and are not to be asked again.
+    pub(super) links_are_clear: bool,
     pub(super) relay: Option<Box<super::relay::Relay>>,
     /// The close ends in a reset, to pass on the failure of a relay's other side.
     pub(super) ends_in_reset: bool,
@@ -176,6 +179,7 @@ impl State {
             reoffer: false,
             told_unwritable: false,
             told_registered: false,
+            told_shutdown: false,
             has_panicked: false,
             is_closing: false,
             is_over: false,
@@ -235,8 +239,13 @@ impl State {
             || self.is_closing
             || match self.links() {
                 [] => self.config.back_pressure && self.is_backlogged(),
-                links => links.iter().any(|link| link.mailbox.is_backlogged()),
+                _ => self.is_held_by_link(),
             }
+    }
+
+    fn is_held_by_link(&self) -> bool {
+        let extras = self.extras.as_ref().filter(|extras| !extras.links_are_clear);
+        extras.is_some_and(|extras| extras.links.iter().any(|link| link.mailbox.room().is_none()))
     }
 
     #[inline]

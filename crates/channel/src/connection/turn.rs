@@ -1,5 +1,6 @@
 //! One turn of a channel: all that it can do now, within its budgets.
 
+use std::cell::Cell;
 use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -39,8 +40,7 @@ impl<'a> Turn<'a> {
             return;
         }
         self.cx.publish();
-        self.cx.await_links();
-        if self.has_events() || self.cx.wants_to_read() || self.cx.can_write() {
+        if self.cx.wants_to_read_or_waits() || self.has_events() || self.cx.can_write() {
             self.cx.home.defer_turn();
         }
     }
@@ -99,12 +99,15 @@ impl<'a> Turn<'a> {
                 None => {}
             }
         }
+        self.replace_handler();
         if self.cx.state.phase != Phase::Active {
             self.cx.advance_connect();
             self.activate();
         }
-        self.replace_handler();
-        if let Some(writable) = self.cx.writability_change() {
+        // A handler that is told "writable" may fill the queue again. It must be told so before the
+        // flush, or it would never hear that there is room. Nothing is flushed here, so this ends.
+        while let Some(writable) = self.cx.writability_change() {
+            self.replace_handler();
             self.cx.state.told_unwritable = !writable;
             if self.cx.state.accepts_writes() {
                 self.call(|handler, cx| handler.on_writability_changed(cx, writable));
@@ -147,7 +150,15 @@ impl<'a> Turn<'a> {
 
 impl<'a> Context<'a> {
     pub(super) fn new(state: &'a mut State, home: &'a Rc<Connection>) -> Self {
-        Self { state, home, lent: 0, unread: 0, replacement: None, writes_left: WRITES_PER_TURN }
+        Self {
+            state,
+            home,
+            lent: 0,
+            saw_pause: Cell::new(false),
+            unread: 0,
+            replacement: None,
+            writes_left: WRITES_PER_TURN,
+        }
     }
 
     pub(crate) fn mailbox(&mut self) -> &Arc<Mailbox> {
@@ -180,18 +191,30 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Asks for a turn when the linked channel that is holding this one up has room again.
+    /// Whether there is reading to do now. If a linked channel is holding that up, this asks for a
+    /// turn when it has room again.
     #[inline]
-    fn await_links(&mut self) {
-        let links = self.state.links();
-        let Some(link) = links.iter().find(|link| link.mailbox.is_backlogged()) else { return };
-        let link = link.clone();
-        if self.state.input != Half::Ended
+    fn wants_to_read_or_waits(&mut self) -> bool {
+        if self.state.links().is_empty() {
+            return self.wants_to_read();
+        }
+        // One look decides, since other threads fill and drain the links meanwhile.
+        let (links, mut blocker) = (&mut self.state.extras().links, None);
+        links.retain(|link| {
+            let room = link.mailbox.room();
+            blocker = blocker.take().or_else(|| room.is_none().then(|| link.clone()));
+            !matches!(room, Some(Err(_)))
+        });
+        if let Some(link) = blocker.as_ref().filter(|_| self.state.input != Half::Ended)
             && !mem::replace(&mut self.state.extras().awaits_link, true)
         {
             let this = self.channel();
             link.writable()
                 .on_complete(move |_| this.execute(|cx| cx.state.extras().awaits_link = false));
         }
+        self.state.extras().links_are_clear = blocker.is_none();
+        let wants_to_read = self.wants_to_read();
+        self.state.extras().links_are_clear = false;
+        wants_to_read
     }
 }

@@ -74,6 +74,48 @@ fn back_pressure_bounds_the_queue_unless_it_is_raised_or_switched_off() {
 }
 
 #[test]
+fn a_tail_held_up_by_a_link_is_offered_again_even_if_that_drains_at_once() {
+    let (mut other, served) = (echo().build().unwrap(), Counter::default());
+    let (link, count) = (other.channel().clone(), served.clone());
+    let (mut channel, _) = recorded(EmbeddedChannel::builder(), move |cx, bytes| {
+        other.channel().write(vec![count.add(1) as u8; MIB]).unwrap();
+        assert!(cx.is_paused());
+        cx.unread(bytes.len() - 1);
+        other.read_outbound();
+    });
+    channel.with_context(|cx| cx.link(&link));
+    channel.write_inbound("abc");
+    assert_eq!(served.get(), 3);
+}
+
+#[test]
+fn back_pressure_returns_when_a_link_has_ended() {
+    let [mut channel, mut other] = [(); 2].map(|()| echo().build().unwrap());
+    channel.with_context(|cx| cx.link(other.channel()));
+    other.with_context(|cx| cx.abort());
+    channel.set_peer_window(0);
+    channel.write_inbound(pattern(16 * MIB));
+    assert!(channel.with_context(|cx| cx.queued()).unwrap() <= 2 * MIB);
+}
+
+#[test]
+fn a_replaced_handler_hears_no_more() {
+    struct First(Trace);
+    impl ChannelHandler for First {
+        fn on_registered(&mut self, cx: &mut Context<'_>) {
+            cx.replace_handler(Recorder(self.0.clone(), |_: &mut Context<'_>, _: &[u8]| ()));
+        }
+        fn on_active(&mut self, _: &mut Context<'_>) {
+            self.0.log("old handler");
+        }
+        fn on_read(&mut self, _: &mut Context<'_>, _: &[u8]) {}
+    }
+    let trace = Trace::default();
+    let _channel = EmbeddedChannel::new(First(trace.clone()));
+    trace.assert_is("active");
+}
+
+#[test]
 fn handing_back_without_end_fails_the_channel() {
     let (mut channel, _) = recorded(EmbeddedChannel::builder().max_unread(4), lines(|_, _| ()));
     channel.write_inbound("1234");

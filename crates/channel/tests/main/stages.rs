@@ -164,6 +164,32 @@ fn a_close_waits_for_a_stage_that_still_holds_bytes() {
 }
 
 #[test]
+fn a_stage_that_gathers_its_input_is_asked_for_it_at_the_end_of_the_flush() {
+    #[derive(Default)]
+    struct Gathering(Vec<u8>);
+    impl ByteStage for Gathering {
+        fn inbound(&mut self, _: &[u8], _: &mut Vec<u8>) -> Result<Flow, BoxError> {
+            Ok(Flow::Open)
+        }
+        fn outbound(&mut self, plain: &[u8], wire: &mut Vec<u8>) -> Result<usize, BoxError> {
+            if plain.is_empty() {
+                wire.append(&mut self.0)
+            } else {
+                self.0.extend(plain)
+            }
+            Ok(plain.len())
+        }
+        fn held(&self) -> usize {
+            self.0.len()
+        }
+    }
+    let mut channel =
+        EmbeddedChannel::builder().stage(|| Ok(Gathering::default())).build().unwrap();
+    channel.channel().write("hello").unwrap();
+    assert_eq!(channel.read_outbound(), b"hello");
+}
+
+#[test]
 fn a_handshake_has_a_deadline() {
     let (mut channel, trace) = recorded(guarded(), |_, _| ());
     channel.advance(secs(10) - ms(1));

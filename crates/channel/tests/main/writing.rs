@@ -90,18 +90,35 @@ fn a_handler_that_writes_until_unwritable_hears_when_to_go_on() {
             }
         }
     }
-    let mut channel = EmbeddedChannel::new(Source(0));
-    channel.set_peer_window(50_000);
-    channel.write_inbound("go");
-    let sent: Vec<_> =
-        std::iter::from_fn(|| Some(channel.read_outbound()).filter(|it| !it.is_empty())).collect();
-    assert!(
-        sent.concat()
-            == (0..250)
-                .map(|n| vec![n as u8; 10_000 + n % 2 * 30_000])
-                .collect::<Vec<_>>()
-                .concat()
-    );
+    for window in [50_000, usize::MAX] {
+        let mut channel = EmbeddedChannel::new(Source(0));
+        channel.set_peer_window(window);
+        channel.write_inbound("go");
+        let sent: Vec<_> =
+            std::iter::from_fn(|| Some(channel.read_outbound()).filter(|it| !it.is_empty()))
+                .collect();
+        assert!(
+            sent.concat()
+                == (0..250)
+                    .map(|n| vec![n as u8; 10_000 + n % 2 * 30_000])
+                    .collect::<Vec<_>>()
+                    .concat()
+        );
+    }
+}
+
+#[test]
+fn a_failed_write_runs_no_listener_inside_the_handler() {
+    let (mut channel, trace) = recorded(EmbeddedChannel::builder().start_paused(), |_, _| ());
+    channel.reset();
+    channel.with_context(|cx| {
+        let listener = trace.task("listener");
+        cx.write("a");
+        cx.flushed().on_complete(|_| listener());
+        cx.write(vec![0; 20_000]);
+        trace.log("returns");
+    });
+    assert_eq!(trace.lines()[1..3], ["returns", "listener"]);
 }
 
 #[test]

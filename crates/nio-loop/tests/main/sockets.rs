@@ -133,6 +133,24 @@ fn a_closing_channel_counts_acknowledgements_as_progress() {
     assert_eq!(client.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_shutdown_that_leaves_bytes_unacknowledged_is_an_error() {
+    let (event_loop, deaf) =
+        (NioEventLoop::new().unwrap(), std::net::TcpListener::bind(ANY).unwrap());
+    SockRef::from(&deaf).set_recv_buffer_size(4096).unwrap();
+    let channel = ok(Bootstrap::new(&event_loop)
+        .send_buffer_size(200_000)
+        .connect(deaf.local_addr().unwrap()));
+    channel.write(pattern(100_000)).unwrap();
+    ok(channel.flushed());
+    ok(event_loop.shutdown_with(Grace::within(ms(1))));
+    assert!(matches!(
+        done(channel.closed()),
+        Err(ChannelError::ShutdownTimeout { unsent: 80_000.. })
+    ));
+}
+
 #[test]
 fn small_writes_of_one_round_leave_in_one_segment() {
     let event_loop = NioEventLoop::new().unwrap();

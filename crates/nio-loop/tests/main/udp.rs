@@ -81,6 +81,17 @@ fn a_connected_socket_hears_only_its_peer_and_learns_when_that_has_gone() {
 }
 
 #[test]
+fn a_factory_that_panics_frees_the_port() {
+    let event_loop = NioEventLoop::new().unwrap();
+    let mut runner = event_loop.runner().unwrap();
+    let socket =
+        UdpBootstrap::new(&event_loop).handler::<Recorder>(|| fail("x")).bind(ANY).unwrap();
+    runner.run_until_idle();
+    assert_eq!(test_support::done(socket.closed()).unwrap_err().to_string(), r#"panicked: "x""#);
+    UdpSocket::bind(socket.local_addr()).unwrap();
+}
+
+#[test]
 fn a_port_is_busy_until_its_socket_has_closed() {
     let event_loop = NioEventLoop::new().unwrap();
     let bootstrap = UdpBootstrap::new(&event_loop);

@@ -95,6 +95,22 @@ fn the_limit_is_exact_under_a_race() {
 }
 
 #[test]
+fn a_place_is_free_as_soon_as_its_channel_has_closed_or_left() {
+    let (group, listener, dead) =
+        (limited(1), TcpListener::bind(ANY).unwrap(), DefaultEventLoop::new());
+    let (bootstrap, address) =
+        (Bootstrap::new(&group).close_linger(ms(0)), listener.local_addr().unwrap());
+    let channel = ok(bootstrap.connect(address));
+    dead.shutdown();
+    assert!(done(channel.move_to(&dead)).is_err());
+    // The second connect is made on the old loop, before that can have gone back to the group.
+    eventually(|| channel.event_loop().is_some());
+    let next = channel.closed().and_then(move |()| bootstrap.connect(address));
+    channel.close();
+    ok(next).abort();
+}
+
+#[test]
 fn a_failed_registration_frees_its_loop() {
     struct Never;
     impl ChannelHandler for Never {

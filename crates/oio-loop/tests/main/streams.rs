@@ -38,6 +38,29 @@ fn a_close_waits_for_the_writer_but_not_for_a_reader_that_is_blocked() {
 }
 
 #[test]
+fn a_slow_device_gets_small_writes_so_that_its_progress_shows() {
+    struct Slow(Arc<Mutex<Vec<usize>>>);
+    impl Write for Slow {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            std::thread::sleep(ms(25));
+            self.0.lock().unwrap().push(bytes.len());
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let writes = Arc::new(Mutex::default());
+    let bootstrap = Bootstrap::new(&ThreadPerChannelEventLoopGroup::new()).start_paused();
+    let channel = ok(bootstrap
+        .adopt_stream(BlockingStream::new(io::empty(), Slow(Arc::clone(&writes))).unwrap()));
+    channel.write([0; 1024]).unwrap();
+    ok(channel.close());
+    assert_eq!(*writes.lock().unwrap(), [256; 4]);
+}
+
+#[test]
 fn an_error_from_either_side_is_the_reason() {
     struct Broken(&'static str);
     impl Read for Broken {

@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use pipeline::prelude::*;
-use test_support::{eventually, fail};
+use test_support::{eventually, fail, secs};
 
 use crate::end;
 
@@ -51,6 +51,27 @@ fn a_close_or_a_replacement_waits_for_the_jobs_before_it() {
         assert!(channel.read_outbound().is_empty() && !channel.output_ended());
         jobs.borrow()[0].succeed("done");
         assert_eq!(channel.read_outbound(), output.as_bytes());
+    }
+}
+
+#[test]
+fn a_shutdown_waits_for_the_jobs_or_says_that_it_could_not() {
+    for finishes in [true, false] {
+        let (mut channel, jobs) = server(64);
+        channel.write_inbound("slow\nbehind\n");
+        channel.channel().event_loop().unwrap().shutdown_with(Grace::NO_QUIET_PERIOD);
+        channel.advance(secs(1));
+        if finishes {
+            jobs.borrow()[0].succeed("done");
+            assert_eq!(channel.read_outbound(), b"done\nbehind\n");
+        }
+        channel.advance(secs(14));
+        match channel.close_reason().unwrap() {
+            CloseReason::Shutdown => assert!(finishes),
+            reason => assert!(
+                !finishes && matches!(reason.error(), Some(ChannelError::ShutdownTimeout { .. }))
+            ),
+        }
     }
 }
 
