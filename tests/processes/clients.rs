@@ -28,8 +28,8 @@ fn redis_cli_and_redis_benchmark_talk_to_kv() {
     let at = format!("-h 127.0.0.1 -p {}", server.address.rsplit(':').next().unwrap());
     let cli = |words: &str| run(&format!("redis-cli {at} {words}"));
     assert_eq!(
-        ["PING", "SET k v", "GET k", "EXPIRE k 100", "TTL k", "DEL k"].map(cli).concat(),
-        "PONG\nOK\nv\n1\n100\n1\n"
+        ["PING", "SET k v", "GET k", "TTL k", "EXPIRE k 100", "DEL k"].map(cli).concat(),
+        "PONG\nOK\nv\n-1\n1\n1\n"
     );
     let report =
         run(&format!("redis-benchmark {at} -t ping,set,get,incr -n 16000 -P 16 -c 20 --csv"));

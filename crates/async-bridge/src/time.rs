@@ -1,16 +1,16 @@
 //! Waiting, on the loop's clock.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use channel::prelude::*;
 
-/// Completes `delay` from now, and never sooner. A shutdown cancels timers, so it then never does.
+/// Completes `delay` from now, and never sooner. A shutdown cancels its timer.
 ///
 /// # Panics
 ///
-/// If it is called, or first polled, off an executor.
+/// If it is called, or polled, off an executor.
 pub fn sleep(delay: Duration) -> Sleep {
     Sleep { deadline: here().now() + delay, timer: None }
 }
@@ -32,36 +32,44 @@ pub async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Res
     futures_lite::future::or(async { Ok(future.await) }, expiry).await
 }
 
-/// The future of [`sleep`]. Dropping it cancels its timer.
+/// The future of [`sleep`]. Dropping it on its loop cancels its timer.
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Sleep {
     deadline: Time,
-    /// Set by the first poll, which a time-out that is not needed never gets.
-    timer: Option<Promise<()>>,
+    /// Set by a poll, with the waker that it will call.
+    timer: Option<(TimerId, Waker)>,
 }
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = self.deadline;
-        // The clone lets a cancelled timer be polled again.
-        let timer = self.timer.get_or_insert_with(|| {
-            here().executor().schedule(deadline - here().now(), || ()).clone()
-        });
-        if ready!(Pin::new(timer).poll(cx)).is_ok() { Poll::Ready(()) } else { Poll::Pending }
+        let timers = here();
+        if timers.now() >= self.deadline {
+            return Poll::Ready(());
+        }
+        if !self.timer.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
+            self.cancel();
+            let waker = cx.waker().clone();
+            self.timer =
+                Some((timers.schedule_at(self.deadline, || waker.wake()), cx.waker().clone()));
+        }
+        Poll::Pending
+    }
+}
+
+impl Sleep {
+    fn cancel(&mut self) {
+        if let Some(((timer, _), timers)) = self.timer.take().zip(Local::current()) {
+            timers.cancel(timer);
+        }
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some(timer) = self.timer.take() {
-            // Without its waker, so that the cancellation does not wake the task for nothing.
-            let forgetful = timer.clone();
-            drop(timer);
-            forgetful.cancel();
-        }
+        self.cancel();
     }
 }
 

@@ -79,8 +79,10 @@ fn a_newcomer_in_a_freed_slot_gets_nothing_meant_for_its_predecessor() {
 #[test]
 fn a_close_with_input_unread_still_delivers_to_a_slow_reader() {
     let (event_loop, (sender, handles)) = (NioEventLoop::new().unwrap(), mpsc::channel());
-    let reply =
-        ServerBootstrap::new(&event_loop).start_paused().close_linger(ms(0)).on_active(move |cx| {
+    let reply = ServerBootstrap::new(&event_loop)
+        .start_paused()
+        .close_linger(test_support::HOUR)
+        .on_active(move |cx| {
             cx.write(pattern(4 * MIB));
             cx.close();
             sender.send(cx.channel()).unwrap();
@@ -94,6 +96,7 @@ fn a_close_with_input_unread_still_delivers_to_a_slow_reader() {
     }
     received.extend(read_all(&mut client));
     assert!(received == pattern(4 * MIB));
+    drop(client);
     ok(handles.recv_timeout(DEADLINE).unwrap().closed());
 }
 
