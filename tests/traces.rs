@@ -102,8 +102,8 @@ impl Drop for Added {
     }
 }
 
-/// An accepted channel and its peer. A handler is there from the start, not added to a live channel,
-/// so Netty's `ch added` is followed here by `registered` and `active`.
+/// An accepted channel and its peer. A handler is there from the start, not added to a live
+/// channel, so Netty's `ch added` is followed here by `registered` and `active`.
 fn accepted(bootstrap: ServerBootstrap, recorder: Recorder) -> (Channel, TcpStream) {
     let ((handles, channels), trace) = (mpsc::channel(), recorder.trace.clone());
     let active = format!("ch active{}", if recorder.shows_loop { " @A" } else { "" });

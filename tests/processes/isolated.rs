@@ -33,6 +33,13 @@ fn in_child(test: fn()) {
     );
 }
 
+/// Makes `SIGPIPE` end the process, as it would a C program.
+#[allow(unsafe_code)]
+fn restore_sigpipe() {
+    // SAFETY: this restores the default action, and installs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
 /// Records the events at `level` and above, from every thread.
 fn capture_logs(level: Level) -> Trace {
     struct Logs(Trace, Level);
@@ -102,13 +109,37 @@ fn gathering_writes_to_a_closed_peer_fail_without_sigpipe() {
         );
     }
     in_child(|| {
-        // SAFETY: this restores the default action, and installs no handler.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::signal(libc::SIGPIPE, libc::SIG_DFL)
-        };
+        restore_sigpipe();
         check(&NioEventLoop::new().unwrap());
         check(&ThreadPerChannelEventLoopGroup::new());
+    });
+}
+
+#[test]
+fn a_relay_splices_bulk_data_and_survives_a_closed_peer_without_sigpipe() {
+    in_child(|| {
+        restore_sigpipe();
+        let (event_loop, listener) =
+            (NioEventLoop::new().unwrap(), std::net::TcpListener::bind(ANY).unwrap());
+        let target = listener.local_addr().unwrap();
+        let proxy = ServerBootstrap::new(&event_loop)
+            .on_active(move |cx| cx.relay_to(target))
+            .bind(ANY)
+            .unwrap();
+        let (mut client, mut backend) = (connect(proxy.local_addr()), listener.accept().unwrap().0);
+        // An end of output first, so that the reset which follows makes writes fail with `EPIPE`.
+        backend.shutdown(std::net::Shutdown::Write).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                assert!((0..100_000).any(|_| client.write_all(&[0; 65_536]).is_err()))
+            });
+            test_support::read(&mut backend, 8 * test_support::MIB);
+            drop(backend);
+        });
+        // Only the first splice blocks the signal, which is bit 13.
+        let status =
+            ok(event_loop.submit(|| fs::read_to_string("/proc/thread-self/status").unwrap()));
+        assert!(status.contains("SigBlk:\t0000000000001000"), "{status}");
     });
 }
 

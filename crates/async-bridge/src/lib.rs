@@ -1,7 +1,7 @@
 //! async/await on netloop's loops, for protocols that read best as a sequence of steps.
 //!
-//! Futures run on the loop between its other work, and need not be `Send`. With the `hyper` feature,
-//! [`ChannelStream`] and `HyperRuntime` implement hyper's runtime traits.
+//! Futures run on the loop between its other work, and need not be `Send`. With the `hyper`
+//! feature, [`ChannelStream`] and `HyperRuntime` implement hyper's runtime traits.
 //!
 //! ```
 //! use async_bridge::prelude::*;

@@ -24,7 +24,8 @@ impl<Role> Serve for AbstractBootstrap<Role> {
         F: Future<Output = Result<(), BoxError>> + 'static,
     {
         let serve = Arc::new(serve);
-        // The stream holds its own input back. A future that only writes, in reply or not, waits too.
+        // The stream holds its own input back. A future that only writes, in reply or not, waits
+        // too.
         self.back_pressure(false).handler(move || Served(Inbox::default(), serve.clone()))
     }
 }

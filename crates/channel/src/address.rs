@@ -7,8 +7,8 @@ use std::{fmt, io, vec};
 
 use crate::ChannelError;
 
-/// One end of a channel. As text: `127.0.0.1:80`, `[::1]:80`, `example.org:80`, `unix:/run/app.sock`
-/// or `local:name`.
+/// One end of a channel. As text: `127.0.0.1:80`, `[::1]:80`, `example.org:80`,
+/// `unix:/run/app.sock` or `local:name`.
 #[doc(alias = "SocketAddress")]
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

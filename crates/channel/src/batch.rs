@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 
-/// A batch grows no further than this, since its growth is not counted against any channel's limits.
+/// A batch grows no further than this, since its growth is not counted against any channel's
+/// limits.
 const MOST_GROWTH: usize = 64 * 1024;
 
 /// Bytes that many channels send, by [`Channel::write_batch`](crate::Channel::write_batch).

@@ -92,7 +92,8 @@ impl Context<'_> {
     }
 
     /// Whether there is room to write. Code that writes of its own accord, not in reply, should
-    /// stop when there is none, and go on in [`on_writability_changed`](ChannelHandler::on_writability_changed).
+    /// stop when there is none, and go on in
+    /// [`on_writability_changed`](ChannelHandler::on_writability_changed).
     #[doc(alias = "isWritable")]
     #[inline]
     pub fn is_writable(&self) -> bool {
@@ -150,8 +151,8 @@ impl Context<'_> {
     }
 
     /// Makes this channel and `other` pause each other: each is read only while the other is
-    /// writable. For proxies. It takes the place of each one's own back-pressure, for as long as the
-    /// other takes writes.
+    /// writable. For proxies. It takes the place of each one's own back-pressure, for as long as
+    /// the other takes writes.
     pub fn link(&mut self, other: &Channel) {
         let this = self.channel();
         self.state.extras().links.push(other.unowned());

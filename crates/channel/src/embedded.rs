@@ -174,7 +174,8 @@ impl EmbeddedChannel {
         &self.handle
     }
 
-    /// Why the channel ended, if it has. A close waits up to 2 s for [`close_input`](Self::close_input).
+    /// Why the channel ended, if it has. A close waits up to 2 s for
+    /// [`close_input`](Self::close_input).
     pub fn close_reason(&self) -> Option<CloseReason> {
         self.handle.mailbox.close_reason()
     }

@@ -20,8 +20,8 @@ pub trait ByteStage: Any + Send {
 
     /// Takes what it can of `plain`, appends output to `wire`, and returns how much it took.
     ///
-    /// It is also called with no input, for output of its own such as a handshake, and at the end of
-    /// each flush if it [holds](Self::held) anything.
+    /// It is also called with no input, for output of its own such as a handshake, and at the end
+    /// of each flush if it [holds](Self::held) anything.
     ///
     /// # Errors
     ///

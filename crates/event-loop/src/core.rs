@@ -17,7 +17,8 @@ use crate::{
 
 /// Everything about a single-thread event loop except its `run` method.
 ///
-/// Users meet it only when they write a loop of their own: see [`forward_event_loop!`](crate::forward_event_loop).
+/// Users meet it only when they write a loop of their own: see
+/// [`forward_event_loop!`](crate::forward_event_loop).
 ///
 /// # Netty
 ///

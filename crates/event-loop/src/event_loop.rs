@@ -48,7 +48,8 @@ pub trait EventLoop: EventExecutor + EventLoopGroup {
     fn deregister_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise;
 }
 
-/// An event loop on one thread. The methods that take closures are in [`TailTasks`](crate::TailTasks).
+/// An event loop on one thread. The methods that take closures are in
+/// [`TailTasks`](crate::TailTasks).
 ///
 /// # Netty
 ///

@@ -8,10 +8,12 @@ use single_thread::{Build, Builder};
 use crate::io_ratio::DEFAULT_IO_RATIO;
 use crate::{DefaultSelectStrategy, SelectStrategy, SelectorProvider};
 
-/// The settings of a [`NioEventLoop`](crate::NioEventLoop) or its group, beyond those of [`Builder`].
+/// The settings of a [`NioEventLoop`](crate::NioEventLoop) or its group, beyond those of
+/// [`Builder`].
 pub trait NioSettings: Sized {
     /// The percentage of an iteration's time that goes to I/O, from 1 to 100; tasks get the rest.
-    /// At 100 tasks are not timed, and up to 4,096 run after each select. By default 50, as in Netty.
+    /// At 100 tasks are not timed, and up to 4,096 run after each select. By default 50, as in
+    /// Netty.
     #[doc(alias = "ioRatio")]
     #[must_use]
     fn io_ratio(self, percent: u8) -> Self;

@@ -6,14 +6,14 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::{fmt, mem};
 
-use channel::transport::{StopSignal, Transport};
+use channel::transport::StopSignal;
 use channel::{Address, ChannelError, ChannelPromise, ToAddress};
 use event_loop::{EventLoopGroup, Register};
 use executor_core::{Failure, NewPromise, guard};
 use mio::Interest;
-use single_thread::Owner;
+use single_thread::{Build, Owner};
 
-use crate::NioTask;
+use crate::{NioOptions, NioTask};
 
 /// No datagram is longer, so the system never cuts one short unseen.
 const LARGEST_DATAGRAM: usize = 65_536;
@@ -46,8 +46,10 @@ pub struct UdpBootstrap {
 }
 
 impl UdpBootstrap {
-    /// Puts each socket on the next loop of `group`. Until it has a handler, input is discarded.
-    pub fn new(group: &impl Transport) -> Self {
+    /// Puts each socket on the next loop of `group`, which is a
+    /// [`NioEventLoop`](crate::NioEventLoop) or a group of them. Until it has a handler, input is
+    /// discarded.
+    pub fn new(group: &(impl EventLoopGroup + Build<Extra = NioOptions>)) -> Self {
         let (group, owner) = group.to_loop_group();
         let handler = Arc::new(|| Box::new(|_: &UdpChannel, _: Datagram<'_>| ()) as _);
         Self { group, owner, handler, max_datagram_size: LARGEST_DATAGRAM }

@@ -180,7 +180,8 @@ impl Pool {
 }
 
 impl Loops {
-    /// A channel's place is free as soon as it has closed, though its loop comes back a moment later.
+    /// A channel's place is free as soon as it has closed, though its loop comes back a moment
+    /// later.
     fn is_full(&self, limit: usize) -> bool {
         let has_channel = |(event_loop, usage): &&(ThreadPerChannelEventLoop, Use)| {
             *usage == Use::Claimed || event_loop.registered_channels() > 0

@@ -1,8 +1,8 @@
 //! A thread for each channel, and no shared selector.
 //!
 //! Use it for handlers that must block, since each then holds up only its own channel, and for
-//! devices that cannot be polled: see [`BlockingStream`]. Handlers and bootstraps are the same as on
-//! the selector loop.
+//! devices that cannot be polled: see [`BlockingStream`]. Handlers and bootstraps are the same as
+//! on the selector loop.
 //!
 //! ```
 //! use std::io::{Read, Write};
@@ -50,7 +50,8 @@ pub use group::ThreadPerChannelEventLoopGroup;
 pub use settings::{OioOptions, OioSettings};
 pub use stream::BlockingStream;
 
-/// What a user of thread-per-channel loops needs, with everything from the layers below, in one `use`.
+/// What a user of thread-per-channel loops needs, with everything from the layers below, in one
+/// `use`.
 pub mod prelude {
     pub use channel::prelude::*;
 

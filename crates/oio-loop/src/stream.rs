@@ -18,7 +18,8 @@ const SMALLEST_PIECE: usize = 256;
 const QUICK_WRITE: Duration = Duration::from_millis(20);
 
 /// Makes a channel's socket of any blocking reader and writer: a child's pipes, a serial port,
-/// standard input and output. Give it to [`Bootstrap::adopt_stream`](channel::Bootstrap::adopt_stream).
+/// standard input and output. Give it to
+/// [`Bootstrap::adopt_stream`](channel::Bootstrap::adopt_stream).
 ///
 /// Each gets a thread to block on, so neither holds up the loop. Ending the output drops the
 /// writer. Nothing can interrupt a read, so the reader and its thread outlive a closed channel
@@ -135,7 +136,8 @@ fn pump_out(pipe: Pipe, mut writer: impl Write, progress: &Mutex<Progress>) {
     while let Ok(count @ 1..) = pipe.retry(|pipe| pipe.read(&mut buffer[..piece])) {
         let started = Instant::now();
         let written = guarded(|| writer.write_all(&buffer[..count]).and_then(|()| writer.flush()));
-        // Progress shows only between writes, so a slow device gets small ones or it would look stalled.
+        // Progress shows only between writes, so a slow device gets small ones or it would look
+        // stalled.
         piece = if started.elapsed() < QUICK_WRITE {
             piece.max(2 * count).min(CHUNK)
         } else {

@@ -34,7 +34,8 @@ struct Watched {
 }
 
 /// A socket, and what it was last found not to be ready for. `poll` reports a state, and a channel
-/// wants to hear of changes, so each report cancels its wish. Only the socket's loop uses the flags.
+/// wants to hear of changes, so each report cancels its wish. Only the socket's loop uses the
+/// flags.
 pub(crate) struct Polled {
     pub(crate) socket: socket2::Socket,
     pub(crate) wants_read: AtomicBool,
@@ -76,7 +77,8 @@ impl Watch {
         let count = 1 + usize::from(socket.is_some());
         let mut fds = [bell.clone(), socket.unwrap_or(bell)];
 
-        // The only errors are a signal and a passing lack of memory; the next iteration tries again.
+        // The only errors are a signal and a passing lack of memory; the next iteration tries
+        // again.
         let _ =
             poll(&mut fds[..count], timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref());
         let [rung, events] = fds.map(|fd| fd.revents());

@@ -51,7 +51,8 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
     /// Replies keep their order: what is written meanwhile is encoded at once, and sent after this
     /// one. Too many outstanding jobs pause the input. If `work` panics or is refused, the channel
     /// fails at that place in the order. A job that `reply` starts joins the end of the line; to
-    /// keep one place for several steps, chain their promises and use [`reply_when`](Self::reply_when).
+    /// keep one place for several steps, chain their promises and use
+    /// [`reply_when`](Self::reply_when).
     pub fn offload<T: Send + 'static>(
         &mut self,
         executor: &(impl EventExecutorGroup + ?Sized),

@@ -168,7 +168,8 @@ impl<C: Codec + Send> ChannelGroup<C> {
         Ok(taken)
     }
 
-    /// Closes every member, and promises the ones that failed, with their errors, once all have ended.
+    /// Closes every member, and promises the ones that failed, with their errors, once all have
+    /// ended.
     #[doc(alias = "ChannelGroupFuture")]
     pub fn close(&self) -> Promise<Vec<(ChannelId, ChannelError)>> {
         self.lock().is_closed = true;

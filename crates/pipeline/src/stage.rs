@@ -50,7 +50,8 @@ pub trait Stage<In: Message, Out: Message>: 'static {
     ) -> Result<(), BoxError>;
 }
 
-/// A message on its way up. The wrapper names its lifetime, so that a stage can return a part of it.
+/// A message on its way up. The wrapper names its lifetime, so that a stage can return a part of
+/// it.
 #[allow(missing_debug_implementations, reason = "a message need not be `Debug`")]
 pub struct Inbound<'a, M: Message>(pub M::Of<'a>);
 

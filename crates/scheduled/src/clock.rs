@@ -34,7 +34,8 @@ impl Clock {
     }
 
     /// How long a thread should sleep to reach `deadline`, or `or_later` if that is later and time
-    /// is real. `None` means until it is woken, which is how a manual clock says that time has moved.
+    /// is real. `None` means until it is woken, which is how a manual clock says that time has
+    /// moved.
     pub fn sleep_until(&self, deadline: Time, or_later: Time) -> Option<Duration> {
         match self.0 {
             Source::System { .. } => Some(deadline.max(or_later) - self.now()),

@@ -53,7 +53,8 @@ impl Timers {
         self.insert(deadline, Action::Once(LocalTask::new(task)))
     }
 
-    /// The loop-local form of [`Schedule::schedule_at_fixed_rate`](crate::Schedule::schedule_at_fixed_rate).
+    /// The loop-local form of
+    /// [`Schedule::schedule_at_fixed_rate`](crate::Schedule::schedule_at_fixed_rate).
     ///
     /// # Errors
     ///
@@ -67,7 +68,8 @@ impl Timers {
         Ok(self.schedule_periodic(self.now() + initial_delay, Repeat::at_fixed_rate(period)?, task))
     }
 
-    /// The loop-local form of [`Schedule::schedule_with_fixed_delay`](crate::Schedule::schedule_with_fixed_delay).
+    /// The loop-local form of
+    /// [`Schedule::schedule_with_fixed_delay`](crate::Schedule::schedule_with_fixed_delay).
     ///
     /// # Errors
     ///

@@ -155,7 +155,8 @@ pub trait Build: Sized {
     fn build(settings: &Settings, extra: &Self::Extra) -> Result<Self, BuildError>;
 }
 
-/// What a [`Builder`] has collected, to be passed to [`ExecutorCore::new`](crate::ExecutorCore::new).
+/// What a [`Builder`] has collected, to be passed to
+/// [`ExecutorCore::new`](crate::ExecutorCore::new).
 #[derive(Clone)]
 pub struct Settings {
     pub(crate) name: String,
@@ -177,7 +178,8 @@ impl Settings {
         Self { name: format!("{}-{index}", self.name), is_member: true, ..self.clone() }
     }
 
-    /// Replaces the queue behind [`ExecutorCore::execute_after_tasks`](crate::ExecutorCore::execute_after_tasks).
+    /// Replaces the queue behind
+    /// [`ExecutorCore::execute_after_tasks`](crate::ExecutorCore::execute_after_tasks).
     pub fn set_after_tasks_queue(&mut self, factory: impl TaskQueueFactory) {
         self.after_queue = Some(Arc::new(factory));
     }

@@ -30,7 +30,8 @@ const MAX_UNSEEN_CHANGES: usize = 256;
 
 /// Everything about a single-thread executor except its `run` method, which a [`Driver`] supplies.
 ///
-/// Users meet it only when they write an executor of their own: see [`forward_executor!`](crate::forward_executor).
+/// Users meet it only when they write an executor of their own: see
+/// [`forward_executor!`](crate::forward_executor).
 ///
 /// # Netty
 ///

@@ -1,7 +1,8 @@
 //! Rust's stand-in for `extends SingleThreadEventExecutor`.
 
 /// Implements the chain, up to [`SingleThreadEventExecutor`](crate::SingleThreadEventExecutor), for
-/// a type whose `$field` is a [`Handle`](crate::Handle) to an [`ExecutorCore`](crate::ExecutorCore).
+/// a type whose `$field` is a [`Handle`](crate::Handle) to an
+/// [`ExecutorCore`](crate::ExecutorCore).
 ///
 /// It is a macro because the orphan rule forbids one blanket implementation. The type must also
 /// implement [`Build`](crate::Build); `default.rs` in this crate is a whole example.

@@ -38,8 +38,8 @@ pub(crate) type BuildDriver = Box<dyn FnOnce(&Local) -> Box<dyn Driver> + Send>;
 
 /// Runs an executor on the calling thread, for games, GUIs and tests.
 ///
-/// Made by [`runner`](crate::SingleThreadEventExecutor::runner). Dropping it shuts the executor down
-/// at once; for a graceful end, ask for one and call [`run`](Self::run).
+/// Made by [`runner`](crate::SingleThreadEventExecutor::runner). Dropping it shuts the executor
+/// down at once; for a graceful end, ask for one and call [`run`](Self::run).
 ///
 /// ```
 /// use single_thread::prelude::*;

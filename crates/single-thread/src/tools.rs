@@ -24,7 +24,8 @@ const MOST_SLACK: Duration = Duration::from_micros(100);
 /// Some systems refuse, or wrap, a longer time-out.
 const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The protected methods of Netty's `SingleThreadEventExecutor`, lent to [`Driver::run`](crate::Driver::run).
+/// The protected methods of Netty's `SingleThreadEventExecutor`, lent to
+/// [`Driver::run`](crate::Driver::run).
 pub struct Tools {
     pub(crate) local: Local,
     pub(crate) countdown: Countdown,
@@ -147,7 +148,8 @@ impl Tools {
         })
     }
 
-    /// Ends an iteration: runs an event loop's tail tasks, and then what was [deferred](Local::defer).
+    /// Ends an iteration: runs an event loop's tail tasks, and then what was
+    /// [deferred](Local::defer).
     #[doc(alias = "afterRunningAllTasks", alias = "runAllTasksFrom")]
     #[inline]
     pub fn after_running_all_tasks(&self) {

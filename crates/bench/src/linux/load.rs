@@ -140,7 +140,8 @@ pub(super) fn http(server: &Serving, scale: Scale) -> io::Result<f64> {
     micros_each(server, scale, |_| exchange(&mut streams, request, response))
 }
 
-/// Repeats `round`, which returns how many requests it made: first to warm up, and then on the clock.
+/// Repeats `round`, which returns how many requests it made: first to warm up, and then on the
+/// clock.
 fn micros_each(
     server: &Serving,
     scale: Scale,

@@ -65,8 +65,8 @@ impl Bootstrap {
         self.start(self.park(Box::new(stream)))
     }
 
-    /// Like [`adopt`](Self::adopt), but leaves it to the caller to [`register`](event_loop::Register::register)
-    /// the channel.
+    /// Like [`adopt`](Self::adopt), but leaves it to the caller to
+    /// [`register`](event_loop::Register::register) the channel.
     ///
     /// # Errors
     ///

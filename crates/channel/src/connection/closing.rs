@@ -1,4 +1,5 @@
-//! How a channel ends: a close that loses nothing, the time-outs that bound it, and the last events.
+//! How a channel ends: a close that loses nothing, the time-outs that bound it, and the last
+//! events.
 
 use std::io::ErrorKind;
 use std::time::Duration;

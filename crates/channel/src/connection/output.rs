@@ -20,7 +20,8 @@ impl Context<'_> {
         }
     }
 
-    /// The queue that writes go to, with every earlier write in it. `None` once the output is closed.
+    /// The queue that writes go to, with every earlier write in it. `None` once the output is
+    /// closed.
     #[inline(always)]
     pub(crate) fn open_queue(&mut self) -> Option<&mut ByteQueue> {
         if !self.state.accepts_writes() {

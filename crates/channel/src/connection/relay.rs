@@ -14,7 +14,8 @@ pub(super) struct Relay {
 
 impl Context<'_> {
     pub(crate) fn begin_relay(&mut self, other: Channel) {
-        // The other's end is heard through its promise, so it may come at any time, even before this.
+        // The other's end is heard through its promise, so it may come at any time, even before
+        // this.
         let this = self.channel();
         other.closed().on_complete(move |end| {
             this.execute(|cx| match end {

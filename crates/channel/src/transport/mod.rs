@@ -88,7 +88,8 @@ pub trait Source: Send + 'static {
     fn detach(&mut self, event_loop: &LocalLoop);
 }
 
-/// A byte stream that never blocks. The provided methods work through [`os_socket`](Self::os_socket).
+/// A byte stream that never blocks. The provided methods work through
+/// [`os_socket`](Self::os_socket).
 pub trait Socket: Source {
     /// As [`io::Read::read`].
     ///
@@ -109,9 +110,9 @@ pub trait Socket: Source {
         None
     }
 
-    /// Reads, and sends what it read to `to`, without the bytes leaving the kernel. Returns how many
-    /// it sent, and appends those that `to` had no room for to `unsent`. If neither happens, an
-    /// ordinary read follows; so the default does nothing.
+    /// Reads, and sends what it read to `to`, without the bytes leaving the kernel. Returns how
+    /// many it sent, and appends those that `to` had no room for to `unsent`. If neither happens,
+    /// an ordinary read follows; so the default does nothing.
     ///
     /// # Errors
     ///

@@ -204,7 +204,8 @@ impl Delimiter for Delimiters {
                 if input[at..].starts_with(delimiter) {
                     return (at, Some(delimiter.len()));
                 }
-                // Settling for a later match would make the result depend on how the input is split.
+                // Settling for a later match would make the result depend on how the input is
+                // split.
                 if !is_last && delimiter.starts_with(&input[at..]) {
                     return (at, None);
                 }

@@ -70,7 +70,8 @@ pub trait Codec: 'static {
     }
 }
 
-/// What a [`Codec`] found. Each number is how many bytes it has used up, which must be at least one.
+/// What a [`Codec`] found. Each number is how many bytes it has used up, which must be at least
+/// one.
 #[allow(missing_debug_implementations, reason = "a message need not be `Debug`")]
 pub enum Decoded<'a, M: Message> {
     /// A whole message.

@@ -118,9 +118,9 @@ fn ch_add_remove_handlers() {
     );
 }
 
-/// Reads go up and writes go down as in Netty. An error skips the other stages, goes to the handler,
-/// and closes the channel with that reason, so the read and the write each need a channel. There is
-/// no flush to fail.
+/// Reads go up and writes go down as in Netty. An error skips the other stages, goes to the
+/// handler, and closes the channel with that reason, so the read and the write each need a channel.
+/// There is no flush to fail.
 #[test]
 fn ch_exception_travel() {
     struct Top(Trace, bool);

@@ -1,7 +1,8 @@
 //! Asks Linux how much of a socket's output the peer has yet to acknowledge.
 //!
 //! This is `unsafe` because no safe wrapper has `SIOCOUTQ`. Without it a slow reader looks like a
-//! stalled one, since it can take megabytes between two writable events, and a close would cut it off.
+//! stalled one, since it can take megabytes between two writable events, and a close would cut it
+//! off.
 #![allow(unsafe_code)]
 
 use std::os::fd::AsRawFd;
