@@ -144,6 +144,22 @@ fn a_relay_splices_bulk_data_and_survives_a_closed_peer_without_sigpipe() {
 }
 
 #[test]
+fn the_logging_stage_logs_both_directions_with_each_message_on_one_line() {
+    in_child(|| {
+        use pipeline::{FixedLength, Logging, Pipeline};
+        let logs = capture_logs(Level::DEBUG);
+        let logged = Pipeline::new(FixedLength::new(3).unwrap()).stage(Logging::new());
+        let mut channel = EmbeddedChannel::new(logged.on_message(|cx, _| cx.write(b"ok\r")));
+        channel.write_inbound("a\nb");
+        let id = channel.channel().id();
+        assert!(
+            logs.lines().ends_with(&[format!(r"read a\nb {id}"), format!(r"write ok\r {id}")]),
+            "{logs:?}"
+        );
+    });
+}
+
+#[test]
 fn a_late_wake_up_never_writes_to_a_reused_descriptor() {
     in_child(|| {
         let event_loop = NioEventLoop::new().unwrap();

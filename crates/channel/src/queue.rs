@@ -54,8 +54,12 @@ impl ByteQueue {
         if bytes.len() < SHARE_FROM {
             return self.copied.extend_from_slice(bytes);
         }
+        self.push_reference(bytes.clone());
+    }
+
+    fn push_reference(&mut self, bytes: Bytes) {
         self.shared_len += bytes.len();
-        self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes.clone()));
+        self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes));
     }
 
     /// Adds a promise that all that is queued now will be consumed.
@@ -84,8 +88,7 @@ impl ByteQueue {
             other.consume(copied.len());
             if let Some((_, bytes)) = other.shared.pop_front() {
                 other.shared_len -= bytes.len();
-                self.shared_len += bytes.len();
-                self.shared.push_back((self.trimmed + self.copied.len() as u64, bytes));
+                self.push_reference(bytes);
             }
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use scheduled::Time;
 
+use super::State;
 use crate::Context;
 
 pub(super) struct Activity {
@@ -16,23 +17,27 @@ pub(super) struct Activity {
     delivered: Option<u64>,
 }
 
+impl State {
+    #[inline]
+    fn activity(&mut self) -> Option<&mut Activity> {
+        self.extras.as_mut()?.activity.as_deref_mut()
+    }
+}
+
 impl Context<'_> {
     #[inline]
     pub(super) fn note_read(&mut self) {
-        if let Some(activity) =
-            self.state.extras.as_mut().and_then(|extras| extras.activity.as_mut())
-        {
+        if let Some(activity) = self.state.activity() {
             (activity.read_at, activity.paused_since) =
                 (self.home.hub.event_loop.local().now(), None);
         }
     }
 
     pub(super) fn note_activity(&mut self) {
-        let (is_paused, sent) = (self.state.is_paused(), self.state.sent);
-        let Some(activity) = self.state.extras.as_mut().and_then(|extras| extras.activity.as_mut())
-        else {
-            return;
-        };
+        // Asking about a pause locks every link, so a channel that keeps no times does not ask.
+        let is_paused = self.state.activity().is_some() && self.state.is_paused();
+        let sent = self.state.sent;
+        let Some(activity) = self.state.activity() else { return };
         let now = self.home.hub.event_loop.local().now();
         if let Some(since) = std::mem::replace(&mut activity.paused_since, is_paused.then_some(now))
         {

@@ -111,7 +111,7 @@ pub(crate) struct Extras {
     /// The links have just been found to have room, and are not to be asked again.
     pub(super) links_are_clear: bool,
     pub(super) relay: Option<Box<super::relay::Relay>>,
-    /// The close ends in a reset, to pass on the failure of a relay's other side.
+    /// The channel ends in a reset: it has given up, or its relay's other side has failed.
     pub(super) ends_in_reset: bool,
     pub(super) activity: Option<Box<super::activity::Activity>>,
     pub(super) dial: Option<Box<Dial>>,
