@@ -316,7 +316,7 @@ fn nio_auto_read_and_read_limit() {
         accepted(bootstrap, Recorder { pauses_after: Some(b"ab"), ..Recorder::new("ch", &trace) });
     peer.write_all(b"abcdefghijklmnopqrstuvwxyz0123456789!").unwrap();
     for (line, rounds) in [("read requested", 1), ("autoRead on", 3)] {
-        at_rest(|| event_loop.iterations());
+        at_rest(|| event_loop.executor_snapshot().iterations);
         in_context(&channel, &trace, move |cx, trace| {
             trace.log(line);
             cx.resume();
@@ -374,7 +374,7 @@ fn nio_half_close() {
     trace.wait_for("ch readComplete");
     peer.shutdown(Shutdown::Write).unwrap();
     trace.wait_for("ch event InputShutdown");
-    at_rest(|| event_loop.iterations());
+    at_rest(|| event_loop.executor_snapshot().iterations);
     in_context(&channel, &trace, |cx, trace| {
         trace.log(format!("now {}", flags(&cx.channel())));
         cx.write("bye");

@@ -79,9 +79,13 @@ fn out_of_descriptors_the_server_neither_spins_nor_forgets_who_is_waiting() {
         eprintln!("{}", server.local_addr());
         eventually(|| !logs.lines().is_empty());
         // Each retry is one iteration, and this timer spans several of them.
-        let before = event_loop.iterations();
+        let before = event_loop.executor_snapshot().iterations;
         ok(event_loop.schedule(test_support::ms(350), || ()));
-        eprintln!("{} {}", event_loop.iterations() - before < 200, logs.lines().len());
+        eprintln!(
+            "{} {}",
+            event_loop.executor_snapshot().iterations - before < 200,
+            logs.lines().len()
+        );
         return drop(std::io::read_to_string(std::io::stdin()));
     };
     let mut child =

@@ -31,7 +31,7 @@ fn pair(
 
 fn iterations(channel: &Channel) -> impl Fn() -> u64 {
     let event_loop = channel.event_loop().unwrap();
-    move || event_loop.iterations()
+    move || event_loop.executor_snapshot().iterations
 }
 
 pub(crate) fn echo_survives_bulk_and_a_half_close<G: Transport>(group: fn() -> G, address: &str) {

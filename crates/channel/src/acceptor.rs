@@ -10,10 +10,11 @@ use std::task::Waker;
 use std::time::Duration;
 
 use event_loop::{EventLoopGroup, LocalLoop, Register, RegisterError, Registrable};
-use executor_core::{NewPromise, Promise};
+use executor_core::{NewPromise, Promise, executor_name};
 use scheduled::TimerId;
 use single_thread::{Owner, ShutdownPhase};
 
+use crate::admission::{Admission, Seat};
 use crate::bootstrap::Recipe;
 use crate::connection::{self, State};
 use crate::error::ChannelCompleter;
@@ -53,6 +54,7 @@ impl Server {
             listener,
             address: address.clone(),
             workers,
+            admission: recipe.config.max_connections.map(Admission::new),
             recipe,
             stop: stop.clone(),
             completer,
@@ -95,6 +97,7 @@ struct Door {
     address: Address,
     workers: Arc<dyn EventLoopGroup>,
     recipe: Arc<Recipe>,
+    admission: Option<Arc<Admission>>,
     stop: StopSignal,
     completer: ChannelCompleter,
 }
@@ -102,14 +105,14 @@ struct Door {
 impl Door {
     fn shut(self, outcome: Result<(), ChannelError>) {
         drop(self.listener);
-        tracing::debug!(address = %self.address, ?outcome, "stopped listening");
+        tracing::debug!(executor = executor_name(), address = %self.address, ?outcome, "stopped listening");
         let _ = self.completer.complete(outcome);
     }
 }
 
 impl Registrable for Door {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        tracing::debug!(address = %self.address, "listening");
+        tracing::debug!(executor = executor_name(), address = %self.address, "listening");
         let acceptor = Residence::admit(event_loop, |home| {
             self.stop.set_waker(home.waker());
             Acceptor { home, door: RefCell::new(Some(self)), pause: RefCell::default() }
@@ -142,7 +145,8 @@ impl Acceptor {
     fn accept_round(self: &Rc<Self>) {
         for _ in 0..ACCEPTS_PER_TURN {
             match self.accept_one() {
-                Ok(()) => {}
+                Ok(true) => {}
+                Ok(false) => return,
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return self.drained(),
                     // That connection has gone, and the next may be fine.
@@ -161,12 +165,17 @@ impl Acceptor {
         });
     }
 
-    fn accept_one(&self) -> io::Result<()> {
+    /// Returns false at the limit on connections. The next one to end brings another call.
+    fn accept_one(&self) -> io::Result<bool> {
         let mut door = self.door.borrow_mut();
         let door = door.as_mut().ok_or(ErrorKind::WouldBlock)?;
+        let seat = match door.admission.as_ref().map(|it| it.take_seat(|| self.home.waker())) {
+            Some(None) => return Ok(false),
+            seat => seat.flatten(),
+        };
         let (socket, peer) = door.listener.accept(door.recipe.config.wrap_stream)?;
-        door.workers.register(Arrival { socket, peer, recipe: door.recipe.clone() });
-        Ok(())
+        door.workers.register(Arrival { socket, peer, seat, recipe: door.recipe.clone() });
+        Ok(true)
     }
 
     fn drained(&self) {
@@ -179,7 +188,7 @@ impl Acceptor {
     fn retry_later(self: &Rc<Self>, error: &io::Error) {
         let mut pause = self.pause.borrow_mut();
         if !std::mem::replace(&mut pause.is_failing, true) {
-            tracing::warn!(%error, "cannot accept; will keep trying");
+            tracing::warn!(executor = executor_name(), %error, "cannot accept; will keep trying");
         }
         let this = self.clone();
         pause.retry = Some(self.home.event_loop().local().schedule(RETRY_AFTER, move || {
@@ -235,21 +244,23 @@ impl Endpoint for Acceptor {
 struct Arrival {
     socket: Box<dyn Socket>,
     peer: Option<SocketAddr>,
+    seat: Option<Seat>,
     recipe: Arc<Recipe>,
 }
 
 impl Registrable for Arrival {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        let Self { socket, peer, recipe } = *self;
+        let Self { socket, peer, seat, recipe } = *self;
         let stages = recipe
             .stages()
-            .inspect_err(|error| tracing::warn!(%error, ?peer, "cannot build a byte stage"));
+            .inspect_err(|error| tracing::warn!(executor = executor_name(), %error, ?peer, "cannot build a byte stage"));
         let stages = stages.map_err(|error| RegisterError::Other(Arc::new(error)))?;
-        let state = State::connected(recipe.config.clone(), stages, socket, peer);
+        let mut state = State::connected(recipe.config.clone(), stages, socket, peer);
+        state.seat = seat;
         connection::settle_in(state, (recipe.handler)(), event_loop).map(drop)
     }
 
     fn refused(self: Box<Self>, error: &RegisterError) {
-        tracing::warn!(%error, peer = ?self.peer, "closed a connection that no loop would take");
+        tracing::warn!(executor = executor_name(), %error, peer = ?self.peer, "closed a connection that no loop would take");
     }
 }

@@ -13,12 +13,15 @@ const MIB: usize = 1024 * KIB;
 /// The size of the one read buffer that each loop has.
 pub(crate) const READ_BUFFER: usize = 128 * KIB;
 
+pub(crate) const WATER_MARKS: (usize, usize) = (32 * KIB, 64 * KIB);
+
 /// Netty: `DefaultChannelConfig`.
 #[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) low_water_mark: usize,
     pub(crate) high_water_mark: usize,
     pub(crate) hard_cap: usize,
+    pub(crate) max_connections: Option<usize>,
     pub(crate) back_pressure: bool,
     pub(crate) start_paused: bool,
     pub(crate) max_unread: usize,
@@ -35,8 +38,9 @@ pub(crate) struct Config {
 impl Config {
     pub(crate) fn new(wrap_stream: WrapStream, back_pressure: bool) -> Self {
         Self {
-            low_water_mark: 32 * KIB,
-            high_water_mark: 64 * KIB,
+            low_water_mark: WATER_MARKS.0,
+            high_water_mark: WATER_MARKS.1,
+            max_connections: None,
             hard_cap: 64 * MIB,
             back_pressure,
             start_paused: false,
@@ -68,6 +72,7 @@ impl Config {
                 (1..=READ_BUFFER).contains(&self.max_read_size),
                 "`max_read_size` must be from 1 byte to 128 KiB",
             ),
+            (self.max_connections != Some(0), "`max_connections` must be at least 1"),
             (self.max_reads_per_round > 0, "`max_reads_per_round` must be at least 1"),
             (!self.stall_timeout.is_zero(), "`stall_timeout` must be longer than zero"),
             (

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use event_loop::LocalLoop;
-use executor_core::NewPromise;
+use executor_core::{NewPromise, executor_name};
 use socket2::SockRef;
 
 use crate::connection::{Connection, State};
@@ -233,8 +233,8 @@ impl Context<'_> {
     /// Logs `reason` as a warning, if it is an error.
     pub fn log_failure(&self, reason: &CloseReason) {
         if let Some(error) = reason.error() {
-            let error = error.to_string();
-            tracing::warn!(channel = %self.id(), peer = ?self.state.peer.get(), ?error, "channel failed");
+            let (error, peer) = (error.to_string(), self.state.peer.get());
+            tracing::warn!(executor = executor_name(), channel = %self.id(), ?peer, ?error, "channel failed");
         }
     }
 }
@@ -244,7 +244,7 @@ impl Context<'_> {
     /// Calls [`on_timer`](ChannelHandler::on_timer) after `delay`. The timer follows the channel to
     /// another loop, and ends with it.
     pub fn schedule(&mut self, delay: Duration) -> ChannelTimer {
-        self.add_timer(self.event_loop().local().now() + delay)
+        self.add_timer(self.home.hub.now() + delay)
     }
 
     /// Returns false if the timer has fired or was cancelled already.

@@ -28,10 +28,11 @@ pub enum ChannelError {
     #[doc(alias = "ClosedChannelException")]
     #[error("the channel is closed")]
     Closed,
-    /// More than the hard cap is queued already.
+    /// More than the hard cap is queued already. While the whole loop has
+    /// [too much queued](event_loop::LoopSettings::max_queued_bytes), the cap is at most 64 KiB.
     #[error("more than {cap} bytes are queued already; wait for `writable`")]
     Full {
-        /// The channel's hard cap.
+        /// The cap that applied.
         cap: usize,
     },
     /// Text that is not an address.
@@ -71,6 +72,19 @@ pub enum ChannelError {
         /// The stall time-out.
         waited: Duration,
         /// What was queued, here and in the kernel.
+        unsent: usize,
+    },
+    /// The loop had [too much queued](event_loop::LoopSettings::max_queued_bytes), and of its
+    /// channels this one had been stalled the longest.
+    #[error(
+        "the loop had over {cap} bytes queued and the peer took nothing for {waited:?}; gave up with {unsent} bytes unsent"
+    )]
+    Overloaded {
+        /// The loop's limit.
+        cap: usize,
+        /// Since the output last moved.
+        waited: Duration,
+        /// What this channel had queued.
         unsent: usize,
     },
     /// The loop's shutdown ran out of time before the channel had closed.

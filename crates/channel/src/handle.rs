@@ -10,6 +10,7 @@ use event_loop::{
     EventLoopGroup, LocalLoop, Register, RegisterError, RegisterPromise, Registrable,
     SingleThreadEventLoop,
 };
+use executor_core::Culprit;
 use single_thread::Owner;
 
 use crate::connection::{self, Event};
@@ -45,7 +46,7 @@ impl Channel {
     ///
     /// # Errors
     ///
-    /// [`ChannelError::Full`] if more than the hard cap is queued already, or
+    /// [`ChannelError::Full`] if too much is queued already, or
     /// [`ChannelError::Closed`]. None of the bytes are then written.
     #[doc(alias = "writeAndFlush")]
     pub fn write(&self, bytes: impl AsRef<[u8]>) -> Result<(), ChannelError> {
@@ -234,10 +235,15 @@ impl ChannelId {
         static IDS: AtomicU64 = AtomicU64::new(1);
         Self(IDS.fetch_add(1, Ordering::Relaxed))
     }
+
+    #[inline]
+    pub(crate) fn blame(self, code: &'static str) -> Culprit {
+        Culprit { code, channel: Some(self.0) }
+    }
 }
 
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{}", self.0)
+        self.0.fmt(f)
     }
 }

@@ -69,6 +69,11 @@ pub trait ChannelHandler: 'static {
     /// The channel has left its loop, because it has ended or is moving.
     #[doc(alias = "channelUnregistered")]
     fn on_unregistered(&mut self, cx: &mut Context<'_>) {}
+
+    /// What the logs call this handler if it panics or stalls. By default its type.
+    fn name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
 }
 
 /// A channel's handler, which can follow it to another loop only if it is `Send`.

@@ -5,19 +5,22 @@ use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Wake, Waker};
 
-use event_loop::{LocalLoop, Registration, SingleThreadEventLoop};
+use event_loop::{LocalLoop, LoopMeters, Registration, SingleThreadEventLoop};
 use executor_core::Task;
 use scheduled::{Time, TimerId};
 use single_thread::{ShutdownHold, ShutdownPhase, Urgency};
 use slab::Slab;
 
 use crate::config::READ_BUFFER;
+use crate::ledger::Ledger;
 use crate::queue::Pool;
 use crate::transport::{Endpoint, Readiness};
 
 pub(crate) struct Hub {
     pub(crate) event_loop: LocalLoop,
     pub(crate) pool: Pool,
+    pub(crate) meters: LoopMeters,
+    pub(crate) ledger: Ledger,
     /// Turns never nest, so one is enough.
     pub(crate) read_buffer: RefCell<Vec<u8>>,
     porch: Arc<Porch>,
@@ -67,7 +70,10 @@ impl std::fmt::Debug for Residence {
 
 impl Hub {
     pub(crate) fn of(event_loop: &LocalLoop) -> Rc<Self> {
+        let meters = || event_loop.event_loop().meters().clone();
         event_loop.storage(|| Self {
+            meters: meters(),
+            ledger: Ledger::new(event_loop.max_queued_bytes(), meters()),
             event_loop: event_loop.clone(),
             pool: Pool::default(),
             read_buffer: RefCell::new(vec![0; READ_BUFFER]),
@@ -80,6 +86,10 @@ impl Hub {
             hold: RefCell::default(),
             is_closing: Cell::new(false),
         })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.event_loop.local().now()
     }
 
     /// Adds the resident that `make` builds from its key, and gives it a first turn soon.

@@ -35,6 +35,7 @@
 
 mod acceptor;
 mod address;
+mod admission;
 mod batch;
 mod bootstrap;
 mod config;
@@ -45,6 +46,7 @@ mod error;
 mod handle;
 mod handler;
 mod hub;
+mod ledger;
 mod local;
 mod mailbox;
 mod queue;

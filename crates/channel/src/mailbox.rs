@@ -65,6 +65,8 @@ pub(crate) struct Status {
     pub(crate) queued: usize,
     pub(crate) high_water_mark: usize,
     pub(crate) hard_cap: usize,
+    /// The loop has queued too much, and this channel has a part in that.
+    pub(crate) is_squeezed: bool,
     pub(crate) backlogged: bool,
     pub(crate) active: bool,
 }
@@ -88,14 +90,15 @@ struct Waiting {
 /// The handles' side.
 impl Mailbox {
     pub(crate) fn write(&self, put: impl FnOnce(&mut ByteQueue)) -> Result<(), ChannelError> {
-        let mut inner = self.lock_with_room(usize::MAX)?;
+        let limit = |it: &Status| if it.is_squeezed { it.high_water_mark } else { usize::MAX };
+        let mut inner = self.lock_with_room(limit)?;
         put(&mut inner.writes);
         self.ring(inner);
         Ok(())
     }
 
     pub(crate) fn write_batch(&self, batch: &Batch, limit: usize) -> Result<(), ChannelError> {
-        let mut inner = self.lock_with_room(limit)?;
+        let mut inner = self.lock_with_room(|_| limit)?;
         inner.batch = Some(batch.clone());
         self.ring(inner);
         Ok(())
@@ -190,10 +193,13 @@ impl Mailbox {
         }
     }
 
-    fn lock_with_room(&self, limit: usize) -> Result<MutexGuard<'_, Inner>, ChannelError> {
+    fn lock_with_room(
+        &self,
+        limit: impl FnOnce(&Status) -> usize,
+    ) -> Result<MutexGuard<'_, Inner>, ChannelError> {
         let mut inner = self.lock();
         inner.seal_batch();
-        let cap = inner.status.hard_cap.min(limit);
+        let cap = inner.status.hard_cap.min(limit(&inner.status));
         match (inner.accepts_writes, inner.queued() > cap) {
             (false, _) => Err(ChannelError::Closed),
             (true, true) => Err(ChannelError::Full { cap }),

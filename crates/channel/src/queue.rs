@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 
 use crate::ChannelError;
 use crate::error::ChannelCompleter;
+use crate::ledger::{Lease, Ledger};
 
 /// Below this, copying `Bytes` is cheaper than another slice in the system call.
 const SHARE_FROM: usize = 2048;
@@ -25,6 +26,8 @@ pub(crate) struct ByteQueue {
     /// Each with the number of bytes that were ever copied before it.
     shared: VecDeque<(u64, Bytes)>,
     shared_len: usize,
+    /// For the first of `shared`, as far as the loop has counted them.
+    leases: VecDeque<Lease>,
     consumed: u64,
     /// Promises, each with the value of `consumed` that fulfils it.
     marks: VecDeque<(u64, ChannelCompleter)>,
@@ -122,13 +125,26 @@ impl ByteQueue {
             let shared = bytes.len().min(count);
             bytes.advance(shared);
             (self.shared_len, count) = (self.shared_len - shared, count - shared);
-            self.shared.pop_front_if(|(_, bytes)| bytes.is_empty());
+            if self.shared.pop_front_if(|(_, bytes)| bytes.is_empty()).is_some() {
+                self.leases.pop_front();
+            }
         }
         // Only once most of the buffer is spent, so that the moving is paid for by the consuming.
         if self.start >= self.copied.len() - self.start {
             self.copied.drain(..self.start);
             self.trimmed += mem::take(&mut self.start) as u64;
         }
+    }
+
+    /// Has `ledger` count the shared buffers, and returns how much of the queue they are.
+    pub(crate) fn lease(&mut self, ledger: &Ledger) -> usize {
+        let uncounted = self.shared.range(self.leases.len()..);
+        self.leases.extend(uncounted.map(|(_, bytes)| ledger.lease(bytes)));
+        self.shared_len
+    }
+
+    pub(crate) fn end_leases(&mut self) {
+        self.leases.clear();
     }
 
     /// Drops the bytes and fails the promises.

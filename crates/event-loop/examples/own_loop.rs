@@ -32,7 +32,7 @@ impl Driver for Frames {
         while executor.next_iteration() && !executor.confirm_shutdown() {
             executor.sleep(|timeout| self.0.park(Some(timeout.unwrap_or(FRAME).min(FRAME))));
             executor.run_all_tasks_for(FRAME / 2);
-            println!("frame {}", executor.local().executor().iterations());
+            println!("frame {}", executor.local().executor().executor_snapshot().iterations);
         }
     }
 }

@@ -1,18 +1,21 @@
 //! The half of an event loop that every thread shares.
 
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 
 use executor_core::{
     Completer, EventExecutor, Failure, NewPromise, RejectReason, Rejected, Task, guard,
 };
-use single_thread::{Driver, ExecutorCore, Owner, Settings, Urgency, forward_executor};
+use single_thread::{
+    Driver, ExecutorCore, Owner, Settings, SingleThreadEventExecutor, Urgency, forward_executor,
+};
 
+use crate::settings::MaxQueuedBytes;
 use crate::{
-    EventLoop, EventLoopGroup, LocalLoop, RegisterError, RegisterPromise, Registrable,
-    SingleThreadEventLoop,
+    EventLoop, EventLoopGroup, LocalLoop, LoopMeters, LoopSnapshot, RegisterError, RegisterPromise,
+    Registrable, SingleThreadEventLoop,
 };
 
 /// Everything about a single-thread event loop except its `run` method.
@@ -32,7 +35,8 @@ pub struct LoopCore {
 #[derive(Default)]
 pub(crate) struct Shared {
     parent: OnceLock<Weak<dyn EventLoopGroup>>,
-    pub(crate) registered: AtomicUsize,
+    pub(crate) meters: LoopMeters,
+    pub(crate) max_queued_bytes: MaxQueuedBytes,
 }
 
 impl LoopCore {
@@ -43,7 +47,8 @@ impl LoopCore {
         waker: Waker,
         build: impl FnOnce(&LocalLoop) -> D + Send + 'static,
     ) -> Arc<Self> {
-        let shared = Arc::new(Shared::default());
+        let max_queued_bytes = settings.get().copied().unwrap_or_default();
+        let shared = Arc::new(Shared { max_queued_bytes, ..Shared::default() });
         let for_thread = shared.clone();
         let executor = ExecutorCore::new(settings, waker, move |local| {
             let core = Self { executor: local.to_core(), shared: for_thread };
@@ -72,6 +77,10 @@ impl EventLoopGroup for LoopCore {
         Ok(self)
     }
 
+    fn snapshot(&self) -> LoopSnapshot {
+        self.shared.meters.read(self.executor_snapshot())
+    }
+
     /// Netty: `AbstractUnsafe#register`.
     fn register_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise {
         let (completer, promise) = self.new_promise();
@@ -94,6 +103,10 @@ impl EventLoop for LoopCore {
         self.shared.parent.get()?.upgrade()
     }
 
+    fn meters(&self) -> &LoopMeters {
+        &self.shared.meters
+    }
+
     fn deregister_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise {
         let (completer, promise) = self.new_promise();
         // Always a task, since the caller may be the channel's own handler.
@@ -111,7 +124,7 @@ impl SingleThreadEventLoop for LoopCore {
     }
 
     fn registered_channels(&self) -> usize {
-        self.shared.registered.load(Ordering::Relaxed)
+        self.shared.meters.channels().load(Ordering::Relaxed)
     }
 
     fn to_loop(&self) -> Arc<dyn SingleThreadEventLoop> {

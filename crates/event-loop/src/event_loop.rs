@@ -5,7 +5,7 @@ use std::sync::Arc;
 use executor_core::{EventExecutor, EventExecutorGroup, RejectReason, Rejected, Task};
 use single_thread::{FixedGroup, Member, Owner, SingleThreadEventExecutor, Urgency};
 
-use crate::{RegisterPromise, Registrable};
+use crate::{LoopMeters, LoopSnapshot, RegisterPromise, Registrable};
 
 /// A group whose executors are event loops.
 ///
@@ -20,6 +20,10 @@ pub trait EventLoopGroup: EventExecutorGroup {
     /// [`RejectReason::NoNextExecutor`] from a group that has a loop for each channel.
     #[doc(alias = "next")]
     fn next_loop(&self) -> Result<&dyn EventLoop, RejectReason>;
+
+    /// What the loop, or all the loops of the group, have done so far. Any thread can ask, and no
+    /// loop is stopped.
+    fn snapshot(&self) -> LoopSnapshot;
 
     /// Whether each channel gets a loop to itself, so that there is no next one.
     fn has_loop_per_channel(&self) -> bool {
@@ -43,6 +47,10 @@ pub trait EventLoopGroup: EventExecutorGroup {
 pub trait EventLoop: EventExecutor + EventLoopGroup {
     /// [`parent`](EventExecutor::parent), as a group of loops.
     fn parent_loop_group(&self) -> Option<Arc<dyn EventLoopGroup>>;
+
+    /// Where to count for its [`snapshot`](EventLoopGroup::snapshot). For those who write a channel
+    /// or a driver.
+    fn meters(&self) -> &LoopMeters;
 
     /// The erased form of [`deregister`](Register::deregister).
     fn deregister_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise;
@@ -98,6 +106,10 @@ impl<G: EventLoopGroup + ?Sized> Register for G {}
 impl<L: Member + EventLoop> EventLoopGroup for FixedGroup<L> {
     fn next_loop(&self) -> Result<&dyn EventLoop, RejectReason> {
         Ok(self.next())
+    }
+
+    fn snapshot(&self) -> LoopSnapshot {
+        self.iter().map(L::snapshot).sum()
     }
 
     fn register_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise {

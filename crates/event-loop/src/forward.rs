@@ -28,6 +28,7 @@ macro_rules! forward_event_loop {
             forward_executor!(@chain $type, $field);
             forward_executor!(@trait EventLoop, $type, $field,
                 fn parent_loop_group() -> Option<Arc<dyn EventLoopGroup>>;
+                fn meters() -> &$crate::LoopMeters;
                 fn deregister_boxed(channel: Box<dyn Registrable>) -> RegisterPromise;
             );
             forward_executor!(@trait SingleThreadEventLoop, $type, $field,
@@ -39,6 +40,10 @@ macro_rules! forward_event_loop {
             impl EventLoopGroup for $type {
                 fn next_loop(&self) -> Result<&dyn EventLoop, RejectReason> {
                     Ok(self)
+                }
+
+                fn snapshot(&self) -> $crate::LoopSnapshot {
+                    self.$field.snapshot()
                 }
 
                 fn register_boxed(&self, channel: Box<dyn Registrable>) -> RegisterPromise {

@@ -36,14 +36,18 @@ mod event_loop;
 mod forward;
 mod local;
 mod register;
+mod settings;
+mod snapshot;
 mod tail;
 
 pub use default::{DefaultEventLoop, DefaultEventLoopGroup};
 pub use event_loop::{EventLoop, EventLoopGroup, Register, SingleThreadEventLoop};
 pub use local::{LocalLoop, Registration};
 pub use register::{RegisterError, RegisterPromise, Registrable};
+pub use settings::LoopSettings;
 pub use single_thread::{self, executor_core, scheduled};
-pub use tail::{TailQueueSetting, TailTask, TailTasks};
+pub use snapshot::{LoopMeters, LoopSnapshot};
+pub use tail::{TailTask, TailTasks};
 
 pub use crate::core::LoopCore;
 
@@ -52,7 +56,7 @@ pub mod prelude {
     pub use single_thread::prelude::*;
 
     pub use crate::{
-        DefaultEventLoop, DefaultEventLoopGroup, EventLoop, EventLoopGroup, LocalLoop, Register,
-        RegisterError, SingleThreadEventLoop, TailQueueSetting, TailTasks,
+        DefaultEventLoop, DefaultEventLoopGroup, EventLoop, EventLoopGroup, LocalLoop,
+        LoopSettings, Register, RegisterError, SingleThreadEventLoop, TailTasks,
     };
 }

@@ -93,8 +93,14 @@ impl LocalLoop {
 
     /// Counts one more channel as registered, until the result is dropped.
     pub fn add_registration(&self) -> Registration {
-        self.state.core.shared.registered.fetch_add(1, Ordering::Relaxed);
+        self.state.core.shared.meters.channels().fetch_add(1, Ordering::Relaxed);
         Registration(self.state.clone())
+    }
+
+    /// The loop's [`max_queued_bytes`](crate::LoopSettings::max_queued_bytes), for its channels to
+    /// keep to.
+    pub fn max_queued_bytes(&self) -> usize {
+        self.state.core.shared.max_queued_bytes.0
     }
 
     pub(crate) fn install(local: &Local, core: LoopCore) -> Self {
@@ -124,7 +130,7 @@ pub struct Registration(Rc<State>);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.core.shared.registered.fetch_sub(1, Ordering::Relaxed);
+        self.0.core.shared.meters.channels().fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use executor_core::{Rejected, Task};
-use single_thread::{Build, Builder, TaskQueueFactory, Urgency};
+use single_thread::Urgency;
 
-use crate::{EventLoopGroup, SingleThreadEventLoop};
+use crate::SingleThreadEventLoop;
 
 /// Tail tasks, for every single-thread loop, `dyn` ones too.
 ///
@@ -78,20 +78,5 @@ impl TailTask {
 
     fn take(&self) -> Option<Task> {
         self.0.lock().expect("no user code runs under this lock").take()
-    }
-}
-
-/// The setting that event loops add to a [`Builder`].
-pub trait TailQueueSetting {
-    /// Replaces the queue for tail tasks from other threads. By default an unbounded crossbeam
-    /// channel. The limit on pending tasks applies to it separately.
-    #[doc(alias = "tailTaskQueueFactory")]
-    #[must_use]
-    fn tail_task_queue(self, factory: impl TaskQueueFactory) -> Self;
-}
-
-impl<T: Build + EventLoopGroup> TailQueueSetting for Builder<T> {
-    fn tail_task_queue(self, factory: impl TaskQueueFactory) -> Self {
-        self.configure(|settings, _| settings.set_after_tasks_queue(factory))
     }
 }

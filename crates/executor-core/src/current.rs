@@ -20,6 +20,11 @@ pub fn current_executor() -> Option<Arc<dyn EventExecutor>> {
     CURRENT.try_with(|current| current.borrow().clone()).ok()?
 }
 
+/// The name of the [`current_executor`], for the `executor` field of a log event.
+pub fn executor_name() -> Option<String> {
+    Some(current_executor()?.name().into())
+}
+
 /// Makes `executor` this thread's [`current_executor`] until the guard is dropped. For those who
 /// implement an executor.
 ///

@@ -136,6 +136,9 @@ pub trait EventExecutor: EventExecutorGroup {
     fn needs_current_thread(&self) -> bool {
         self.in_event_loop()
     }
+
+    /// Called when [`guard`] has caught a panic on this executor, for one that keeps count.
+    fn note_panic(&self) {}
 }
 
 impl fmt::Debug for dyn EventExecutorGroup {

@@ -24,6 +24,7 @@
 //!
 //! Reading order: `executor.rs`, `task.rs`, then `promise/`.
 
+mod calls;
 mod chooser;
 mod current;
 mod error;
@@ -34,11 +35,12 @@ mod promise;
 mod task;
 mod thread;
 
+pub use calls::CallStack;
 pub use chooser::{Chooser, RoundRobin};
-pub use current::{CurrentExecutorGuard, current_executor, enter_executor};
+pub use current::{CurrentExecutorGuard, current_executor, enter_executor, executor_name};
 pub use error::{AlreadyDone, Failure, InvalidGrace, RejectReason, Rejected, WouldDeadlock};
 pub use executor::{EventExecutor, EventExecutorGroup, Execute, Grace, NewPromise, State};
-pub use guard::{Panic, guard};
+pub use guard::{Culprit, Panic, guard};
 pub use immediate::ImmediateEventExecutor;
 pub use promise::{Completer, ListenerId, Promise, PromiseError};
 pub use task::{LocalTask, Task};

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use executor_core::executor_name;
 use single_thread::{Driver, Tools};
 
 use crate::nio_event_loop::Shared;
@@ -47,14 +48,17 @@ impl NioDriver {
     ///
     /// Netty: `NioEventLoop#processSelectedKeys`.
     fn process_selected_keys(&self) -> Option<Duration> {
-        let mut started = None;
+        let (mut started, mut channels) = (None, 0);
         for event in self.selection.events() {
             if let Some(endpoint) = self.reactor.endpoint(event.token()) {
                 started.get_or_insert_with(Instant::now);
                 endpoint.ready(crate::reactor::readiness(event));
+                channels += 1;
             }
         }
-        started.map(|started| started.elapsed())
+        let took = started?.elapsed();
+        tracing::trace!(executor = executor_name(), channels, ?took, "processed I/O");
+        Some(took)
     }
 }
 

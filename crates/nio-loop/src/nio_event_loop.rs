@@ -1,7 +1,6 @@
 //! The public loop and group.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, io};
 
 use channel::transport::{Listener, Socket, Transport};
@@ -31,7 +30,6 @@ pub type NioEventLoopGroup = FixedGroup<NioEventLoop>;
 pub(crate) struct Shared {
     pub(crate) io_ratio: IoRatio,
     pub(crate) waker: Arc<SelectorWaker>,
-    pub(crate) rebuilds: AtomicU64,
 }
 
 impl NioEventLoop {
@@ -77,11 +75,6 @@ impl NioEventLoop {
         });
         promise.uncancellable().unless_rejected(self.force_task(request))
     }
-
-    /// How many times the selector has been rebuilt, on request or not.
-    pub fn selector_rebuilds(&self) -> u64 {
-        self.shared.rebuilds.load(Relaxed)
-    }
 }
 
 impl Build for NioEventLoop {
@@ -95,8 +88,7 @@ impl Build for NioEventLoop {
         let (selector, waker) = OpenSelector::open(&*options.provider)?;
         let parker = Parker::new();
         let waker = SelectorWaker::new(waker, parker.waker());
-        let shared =
-            Arc::new(Shared { io_ratio, waker: waker.clone(), rebuilds: AtomicU64::new(0) });
+        let shared = Arc::new(Shared { io_ratio, waker: waker.clone() });
 
         let defences = Defences {
             provider: options.provider.clone(),
@@ -106,7 +98,13 @@ impl Build for NioEventLoop {
         let (strategy, for_driver) = ((options.strategy)(), shared.clone());
         let core = LoopCore::new(settings, waker.into(), move |here| {
             let reactor = here.storage(|| Reactor::new(selector));
-            let selection = Selection::new(reactor.clone(), for_driver.clone(), strategy, defences);
+            let selection = Selection::new(
+                reactor.clone(),
+                for_driver.clone(),
+                here.event_loop().meters().clone(),
+                strategy,
+                defences,
+            );
             NioDriver { reactor, selection, shared: for_driver }
         });
         Ok(Self { core: Handle::new(core, settings), shared })

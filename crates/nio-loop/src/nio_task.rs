@@ -9,7 +9,7 @@ use std::task::Waker;
 
 use channel::transport::{Endpoint, Readiness, Residence, StopSignal};
 use event_loop::{LocalLoop, RegisterError, Registrable};
-use executor_core::{Failure, guard};
+use executor_core::{Failure, executor_name, guard};
 use mio::event::Source;
 use mio::{Interest, Token};
 use single_thread::ShutdownPhase;
@@ -47,6 +47,7 @@ use crate::reactor::Reactor;
 pub struct NioTask<S> {
     source: S,
     interest: Interest,
+    name: &'static str,
     on_ready: Box<dyn FnOnce() -> Box<OnReady<S>> + Send>,
     on_unregistered: Box<OnUnregistered<S>>,
     pub(crate) stop: StopSignal,
@@ -76,12 +77,15 @@ impl<S: Source + Send + 'static> NioTask<S> {
         F: FnMut(&mut S, Readiness) -> io::Result<ControlFlow<()>> + 'static,
     {
         let log = |_, error: Option<io::Error>| {
-            error.into_iter().for_each(|error| tracing::warn!(%error, "a NioTask failed"))
+            error.into_iter().for_each(
+                |error| tracing::warn!(executor = executor_name(), %error, "a NioTask failed"),
+            )
         };
         let on_ready = Box::new(|| Box::new(factory()) as Box<OnReady<S>>);
         Self {
             source,
             interest,
+            name: std::any::type_name::<F>(),
             on_ready,
             on_unregistered: Box::new(log),
             stop: StopSignal::default(),
@@ -107,7 +111,7 @@ impl<S: Source + Send + 'static> NioTask<S> {
 
 impl<S: Source + Send + 'static> Registrable for NioTask<S> {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        let Self { source, interest, on_ready, on_unregistered, stop } = *self;
+        let Self { source, interest, name, on_ready, on_unregistered, stop } = *self;
         let build =
             |reactor| Ok((reactor, guard("a NioTask's factory", on_ready).map_err(Failure::from)?));
         let (reactor, on_ready) = match Reactor::of(event_loop).and_then(build) {
@@ -120,7 +124,7 @@ impl<S: Source + Send + 'static> Registrable for NioTask<S> {
         let live = RefCell::new(Some(Live { source, on_ready, on_unregistered, token: None }));
         let watcher = Residence::admit(event_loop, |home| {
             stop.set_waker(home.waker());
-            Watcher { home, reactor, interest, stop, live, deferred: Cell::new(None) }
+            Watcher { home, reactor, interest, name, stop, live, deferred: Cell::new(None) }
         });
         watcher.register()
     }
@@ -182,6 +186,7 @@ struct Watcher<S> {
     home: Residence,
     reactor: Rc<Reactor>,
     interest: Interest,
+    name: &'static str,
     stop: StopSignal,
     live: RefCell<Option<Live<S>>>,
     /// The readiness that the next iteration's call will have.
@@ -216,7 +221,7 @@ impl<S: Source + 'static> Watcher<S> {
     fn call(self: &Rc<Self>, readiness: Readiness) {
         let mut borrowed = self.live.borrow_mut();
         let Some(live) = &mut *borrowed else { return };
-        let outcome = guard("a NioTask", || (live.on_ready)(&mut live.source, readiness));
+        let outcome = guard(self.name, || (live.on_ready)(&mut live.source, readiness));
         let error = match outcome.unwrap_or_else(|panic| Err(io::Error::other(panic))) {
             Ok(ControlFlow::Continue(())) => return self.call_again(readiness),
             Err(error) if error.kind() == ErrorKind::Interrupted => {

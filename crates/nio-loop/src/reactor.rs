@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use channel::transport::{Endpoint, Readiness};
 use event_loop::{LocalLoop, RegisterError};
+use executor_core::executor_name;
 use mio::event::{Event, Source};
 use mio::{Events, Interest, Token};
 use slab::Slab;
@@ -80,7 +81,7 @@ impl Reactor {
             && let Err(error) =
                 self.selector.borrow().registry().reregister(source, token, interest)
         {
-            tracing::warn!(%error, "cannot arm a source again");
+            tracing::warn!(executor = executor_name(), %error, "cannot arm a source again");
         }
     }
 

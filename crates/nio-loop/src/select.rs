@@ -3,9 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use event_loop::LoopMeters;
+use executor_core::executor_name;
 use mio::Events;
 use single_thread::{Parker, Tools};
 
@@ -20,6 +21,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 pub(crate) struct Selection {
     reactor: Rc<Reactor>,
     shared: Arc<Shared>,
+    meters: LoopMeters,
     defences: Defences,
     strategy: Box<dyn SelectStrategy>,
     events: Events,
@@ -42,6 +44,7 @@ impl Selection {
     pub(crate) fn new(
         reactor: Rc<Reactor>,
         shared: Arc<Shared>,
+        meters: LoopMeters,
         strategy: Box<dyn SelectStrategy>,
         defences: Defences,
     ) -> Self {
@@ -49,6 +52,7 @@ impl Selection {
         Self {
             reactor,
             shared,
+            meters,
             defences,
             strategy,
             events,
@@ -69,6 +73,11 @@ impl Selection {
             Select::Poll => self.wait(Some(Duration::ZERO)),
             Select::Block => executor.sleep(|timeout| self.wait(timeout)),
         }
+        tracing::trace!(
+            executor = executor_name(),
+            events = self.events.iter().count(),
+            "selected"
+        );
         true
     }
 
@@ -88,6 +97,7 @@ impl Selection {
             self.defences.threshold.is_some_and(|limit| self.premature_returns >= limit);
         if is_spinning {
             tracing::warn!(
+                executor = executor_name(),
                 times = self.premature_returns,
                 "the selector keeps returning early; rebuilding it"
             );
@@ -113,7 +123,7 @@ impl Selection {
             // A signal. The next iteration works the time-out out again.
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => {
-                tracing::warn!(%error, "select failed; rebuilding the selector");
+                tracing::warn!(executor = executor_name(), %error, "select failed; rebuilding the selector");
                 self.has_failed = true;
             }
             // A wake-up is an event, so it never counts.
@@ -139,13 +149,13 @@ impl Selection {
     /// Netty: `NioEventLoop#rebuildSelector0`.
     fn rebuild_selector(&mut self) -> io::Result<()> {
         let (selector, waker) = OpenSelector::open(&*self.defences.provider).inspect_err(
-            |error| tracing::warn!(%error, "cannot open a new selector; keeping the old"),
+            |error| tracing::warn!(executor = executor_name(), %error, "cannot open a new selector; keeping the old"),
         )?;
         // The loop is awake, so a signal that still goes to the old waker is not needed.
         self.shared.waker.replace(Some(waker));
         let moved = self.reactor.move_to(selector);
-        self.shared.rebuilds.fetch_add(1, Relaxed);
-        tracing::info!(moved, "rebuilt the selector");
+        self.meters.count_rebuild();
+        tracing::info!(executor = executor_name(), moved, "rebuilt the selector");
         Ok(())
     }
 }

@@ -8,8 +8,8 @@ use std::{fmt, mem};
 
 use channel::transport::StopSignal;
 use channel::{Address, ChannelError, ChannelPromise, ToAddress};
-use event_loop::{EventLoopGroup, Register};
-use executor_core::{Failure, NewPromise, guard};
+use event_loop::{EventLoopGroup, LoopMeters, Register};
+use executor_core::{Failure, NewPromise, executor_name, guard};
 use mio::Interest;
 use single_thread::{Build, Owner};
 
@@ -129,6 +129,7 @@ impl UdpBootstrap {
             local_addr,
             stop: stop.clone(),
             closed,
+            meters: event_loop.meters().clone(),
             _owner: None,
         };
 
@@ -165,7 +166,12 @@ pub trait DatagramHandler: 'static {
     /// The system reports that an earlier datagram was refused or could not be routed. The socket
     /// stays open. The default logs it.
     fn on_error(&mut self, socket: &UdpChannel, error: io::Error) {
-        tracing::warn!(address = %socket.local_addr, %error, "a datagram was not delivered");
+        tracing::warn!(executor = executor_name(), address = %socket.local_addr, %error, "a datagram was not delivered");
+    }
+
+    /// What the logs call this handler if it panics or stalls. By default its type.
+    fn name(&self) -> &'static str {
+        std::any::type_name::<Self>()
     }
 }
 
@@ -199,6 +205,7 @@ pub struct UdpChannel {
     local_addr: SocketAddr,
     stop: StopSignal,
     closed: ChannelPromise,
+    meters: LoopMeters,
     _owner: Option<Owner>,
 }
 
@@ -242,7 +249,7 @@ impl UdpChannel {
         send: impl FnOnce(&UdpSocket) -> io::Result<usize>,
     ) -> Result<(), ChannelError> {
         let sender = self.sender.read().unwrap_or_else(PoisonError::into_inner);
-        send(sender.as_ref().ok_or(ChannelError::Closed)?)?;
+        self.meters.count_written(send(sender.as_ref().ok_or(ChannelError::Closed)?)?);
         Ok(())
     }
 }
@@ -259,15 +266,14 @@ impl Receiver {
         for _ in 0..DATAGRAMS_PER_TURN {
             let _ = match socket.recv_from(&mut self.buffer) {
                 Ok((len, sender)) => {
+                    self.channel.meters.count_read(len);
                     let truncated_from = (len > self.limit).then_some(len);
                     let datagram = Datagram {
                         bytes: &self.buffer[..len.min(self.limit)],
                         sender,
                         truncated_from,
                     };
-                    guard("a datagram handler", || {
-                        self.handler.on_datagram(&self.channel, datagram)
-                    })
+                    guard(self.handler.name(), || self.handler.on_datagram(&self.channel, datagram))
                 }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
@@ -275,7 +281,7 @@ impl Receiver {
                     return Err(error);
                 }
                 Err(error) => {
-                    guard("a datagram handler", || self.handler.on_error(&self.channel, error))
+                    guard(self.handler.name(), || self.handler.on_error(&self.channel, error))
                 }
             };
         }

@@ -8,7 +8,7 @@ use std::{fmt, io};
 use channel::transport::{Listener, Socket, Transport};
 use event_loop::SingleThreadEventLoop;
 use event_loop::{
-    EventLoop, EventLoopGroup, Register, RegisterError, RegisterPromise, Registrable,
+    EventLoop, EventLoopGroup, LoopSnapshot, Register, RegisterError, RegisterPromise, Registrable,
 };
 use executor_core::{
     Completer, EventExecutor, EventExecutorGroup, Failure, Grace, Promise, RejectReason, Rejected,
@@ -53,6 +53,8 @@ struct Loops {
     made: usize,
     requested: Option<State>,
     failure: Option<Failure>,
+    /// What the loops that have ended did.
+    history: LoopSnapshot,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -158,7 +160,8 @@ impl Pool {
     fn forget(&self, id: LoopId, outcome: Result<(), Failure>) {
         let mut loops = self.lock();
         loops.set_use(id, Use::Expired);
-        loops.all.remove(&id);
+        let last = loops.all.remove(&id).map(|(event_loop, _)| event_loop.snapshot());
+        loops.history = last.into_iter().chain([loops.history]).sum();
         // A thread that could not start has failed its channel's registration already.
         let died = outcome.err().filter(|failure| !matches!(failure, Failure::Rejected(_)));
         loops.failure = loops.failure.take().or(died);
@@ -290,6 +293,11 @@ impl EventExecutorGroup for ThreadPerChannelEventLoopGroup {
 impl EventLoopGroup for ThreadPerChannelEventLoopGroup {
     fn next_loop(&self) -> Result<&dyn EventLoop, RejectReason> {
         Err(RejectReason::NoNextExecutor)
+    }
+
+    fn snapshot(&self) -> LoopSnapshot {
+        let loops = self.pool.lock();
+        loops.all.values().map(|(it, _)| it.snapshot()).chain([loops.history]).sum()
     }
 
     fn has_loop_per_channel(&self) -> bool {

@@ -1,13 +1,16 @@
 //! The settings of an executor or group.
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 use std::{fmt, io, thread};
 
 use executor_core::{Chooser, Executor, ThreadFactory, ThreadPerTaskExecutor};
 use scheduled::Clock;
 
+use crate::watchdog::Watchdog;
 use crate::{FixedGroup, Member, Reject, RejectedExecutionHandler, TaskQueueFactory};
 
 /// Netty's smallest `maxPendingTasks`.
@@ -38,6 +41,8 @@ impl<T: Build> Builder<T> {
             clock: Clock::system(),
             members: None,
             chooser: None,
+            watchdog: None,
+            others: Vec::new(),
         };
         Self { settings, extra: T::Extra::default(), target: PhantomData }
     }
@@ -85,6 +90,19 @@ impl<T: Build> Builder<T> {
     /// The clock for timers and time-outs. By default the system's.
     pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
         self.settings.clock = clock.into();
+        self
+    }
+
+    /// Logs a warning, while it is still going on, when a task or handler holds the thread for
+    /// `threshold`. The warning names the executor, the closure's or handler's type, and the
+    /// channel. Off by default, since it adds a thread, and a clock read and a lock to each call.
+    ///
+    /// # Netty
+    ///
+    /// Netty has none. Vert.x has its `BlockedThreadChecker`.
+    #[doc(alias = "BlockedThreadChecker")]
+    pub fn stall_watchdog(mut self, threshold: Duration) -> Self {
+        self.settings.watchdog = Some(Arc::new(Watchdog::new(threshold)));
         self
     }
 
@@ -169,6 +187,8 @@ pub struct Settings {
     pub(crate) clock: Clock,
     pub(crate) members: Option<usize>,
     pub(crate) chooser: Option<Arc<dyn Chooser>>,
+    pub(crate) watchdog: Option<Arc<Watchdog>>,
+    others: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Settings {
@@ -182,6 +202,16 @@ impl Settings {
     /// [`ExecutorCore::execute_after_tasks`](crate::ExecutorCore::execute_after_tasks).
     pub fn set_after_tasks_queue(&mut self, factory: impl TaskQueueFactory) {
         self.after_queue = Some(Arc::new(factory));
+    }
+
+    /// Keeps a setting that a layer above has for all its kinds of executor.
+    pub fn insert(&mut self, setting: impl Any + Send + Sync) {
+        self.others.push(Arc::new(setting));
+    }
+
+    /// The `T` that was last [inserted](Self::insert).
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.others.iter().rev().find_map(|setting| setting.downcast_ref())
     }
 
     pub(crate) fn threads(&self) -> Arc<dyn Executor> {

@@ -1,6 +1,6 @@
 //! The half of an executor that every thread shares: how tasks get in.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Wake, Waker};
 use std::thread::{self, ThreadId};
@@ -16,13 +16,15 @@ use scheduled::{Clock, ScheduledEventExecutor, Time, Timers};
 use crate::hooks::Hooks;
 use crate::lane::Inbox;
 use crate::lifecycle::Lifecycle;
+use crate::meters::Meters;
 use crate::queue::ChannelQueue;
 use crate::runner::BuildDriver;
 use crate::termination::Termination;
 use crate::wakeup::Wakeup;
+use crate::watchdog::Watchdog;
 use crate::{
-    AlreadyStarted, Driver, FullQueue, HookId, Local, RejectedExecutionHandler, Runner, Settings,
-    SingleThreadEventExecutor,
+    AlreadyStarted, Driver, ExecutorSnapshot, FullQueue, HookId, Local, RejectedExecutionHandler,
+    Runner, Settings, SingleThreadEventExecutor,
 };
 
 /// How many timer changes may wait for a sleeping loop.
@@ -51,7 +53,8 @@ pub struct ExecutorCore {
     pub(crate) wakeup: Wakeup,
     pub(crate) hooks: Hooks,
     pub(crate) termination: Termination,
-    pub(crate) iterations: CachePadded<AtomicU64>,
+    pub(crate) meters: CachePadded<Meters>,
+    pub(crate) watchdog: Option<Arc<Watchdog>>,
 }
 
 impl ExecutorCore {
@@ -84,7 +87,8 @@ impl ExecutorCore {
             wakeup: Wakeup::new(waker),
             hooks: Hooks::default(),
             termination: Termination::default(),
-            iterations: CachePadded::default(),
+            meters: CachePadded::default(),
+            watchdog: settings.watchdog.clone(),
         });
         core.clock.wake_on_advance(Arc::new(WakeUp(Arc::downgrade(&core))).into());
         core
@@ -109,7 +113,12 @@ impl ExecutorCore {
     #[doc(alias = "wakeup")]
     pub fn wake_up(&self) {
         self.inbox(Queue::Control).knock();
-        self.wakeup.wake();
+        self.wake_if(|_| true);
+    }
+
+    #[inline]
+    fn wake_if(&self, needed: impl FnOnce(u64) -> bool) {
+        self.wakeup.wake_if(needed, || tracing::trace!(executor = self.name, "wake-up"));
     }
 
     /// Netty: `SingleThreadEventExecutor#addTask`.
@@ -157,18 +166,25 @@ impl ExecutorCore {
         if queue != Queue::Control && (urgency != Urgency::Lazy || self.add_task_wakes_up)
             || is_first
         {
-            self.wakeup.wake();
+            self.wake_if(|_| true);
         }
         Ok(())
     }
 
     #[cold]
     fn reject(&self, refused: Rejected, queue: Queue, urgency: Urgency) -> Result<(), Rejected> {
-        if !matches!(refused.reason(), RejectReason::QueueFull) {
-            return Err(refused);
-        }
-        tracing::debug!(executor = self.name, "the task queue is full");
-        self.rejection.rejected(refused.into_task(), &FullQueue { core: self, queue, urgency })
+        let outcome = if matches!(refused.reason(), RejectReason::QueueFull) {
+            tracing::debug!(executor = self.name, "the task queue is full");
+            self.rejection.rejected(refused.into_task(), &FullQueue { core: self, queue, urgency })
+        } else {
+            Err(refused)
+        };
+        outcome.inspect_err(|_| self.count_rejection())
+    }
+
+    #[cold]
+    pub(crate) fn count_rejection(&self) {
+        self.meters.rejections.fetch_add(1, Relaxed);
     }
 
     /// Netty: `SingleThreadEventExecutor#startThread`.
@@ -280,6 +296,10 @@ impl EventExecutor for ExecutorCore {
     fn needs_current_thread(&self) -> bool {
         self.thread.get() == Some(&thread::current().id()) && !self.is_terminated()
     }
+
+    fn note_panic(&self) {
+        self.meters.panics.fetch_add(1, Relaxed);
+    }
 }
 
 impl ScheduledEventExecutor for ExecutorCore {
@@ -295,7 +315,7 @@ impl ScheduledEventExecutor for ExecutorCore {
         let urgency = if deadline.is_some() { Urgency::Normal } else { Urgency::Forced };
         self.submit(Queue::Control, change, urgency)?;
         let inbox = self.inbox(Queue::Control);
-        self.wakeup.wake_if(|wake_at| {
+        self.wake_if(|wake_at| {
             deadline.is_some_and(|deadline| deadline.as_nanos() < wake_at)
                 || inbox.has_limit()
                 || inbox.len() >= MAX_UNSEEN_CHANGES
@@ -318,8 +338,12 @@ impl SingleThreadEventExecutor for ExecutorCore {
         self.inbox(Queue::Tasks).len() + self.inbox(Queue::AfterTasks).len()
     }
 
-    fn iterations(&self) -> u64 {
-        self.iterations.load(Relaxed)
+    fn executor_snapshot(&self) -> ExecutorSnapshot {
+        ExecutorSnapshot {
+            tasks_run: self.inbox(Queue::Tasks).taken() + self.inbox(Queue::AfterTasks).taken(),
+            tasks_pending: self.pending_tasks(),
+            ..self.meters.read(&self.clock)
+        }
     }
 
     fn add_shutdown_task(&self, hook: Task) -> Result<HookId, Rejected> {

@@ -5,7 +5,7 @@ use std::thread::{self, Thread};
 use executor_core::{Execute, Promise, Rejected, Task};
 use scheduled::ScheduledEventExecutor;
 
-use crate::{AlreadyStarted, HookId, Local, Runner};
+use crate::{AlreadyStarted, ExecutorSnapshot, HookId, Local, Runner};
 
 /// An executor that runs everything on one thread, which it starts when it is first needed.
 ///
@@ -21,8 +21,8 @@ pub trait SingleThreadEventExecutor: ScheduledEventExecutor {
     #[doc(alias = "pendingTasks")]
     fn pending_tasks(&self) -> usize;
 
-    /// How many times the loop has gone round. An idle executor adds none.
-    fn iterations(&self) -> u64;
+    /// What the executor has done so far. Any thread can ask, and nothing is stopped or locked.
+    fn executor_snapshot(&self) -> ExecutorSnapshot;
 
     /// The erased form of [`add_shutdown_hook`](SingleThreadExt::add_shutdown_hook).
     ///

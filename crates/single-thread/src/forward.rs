@@ -44,6 +44,7 @@ macro_rules! forward_executor {
                 fn parent() -> Option<Arc<dyn EventExecutorGroup>>;
                 fn force_task(task: Task) -> Result<(), Rejected>;
                 fn needs_current_thread() -> bool;
+                fn note_panic() -> ();
             );
             $crate::forward_executor!(@trait ScheduledEventExecutor, $type, $field,
                 fn clock() -> &Clock;
@@ -54,7 +55,7 @@ macro_rules! forward_executor {
             $crate::forward_executor!(@trait SingleThreadEventExecutor, $type, $field,
                 fn local() -> Option<Local>;
                 fn pending_tasks() -> usize;
-                fn iterations() -> u64;
+                fn executor_snapshot() -> $crate::ExecutorSnapshot;
                 fn add_shutdown_task(hook: Task) -> Result<HookId, Rejected>;
                 fn remove_shutdown_hook(hook: HookId) -> bool;
                 fn runner() -> Result<Runner, AlreadyStarted>;

@@ -10,7 +10,9 @@ use executor_core::{
 };
 use scheduled::{Schedule, ScheduledEventExecutor};
 
-use crate::{Build, BuildError, Builder, Owner, Settings, SingleThreadEventExecutor};
+use crate::{
+    Build, BuildError, Builder, ExecutorSnapshot, Owner, Settings, SingleThreadEventExecutor,
+};
 
 /// Executors of one kind, built up front, that take work in turn.
 ///
@@ -62,6 +64,11 @@ impl<X: Member> FixedGroup<X> {
     /// The members, in order.
     pub fn iter(&self) -> slice::Iter<'_, X> {
         self.inner.members.iter()
+    }
+
+    /// The sum of its members' [snapshots](SingleThreadEventExecutor::executor_snapshot).
+    pub fn executor_snapshot(&self) -> ExecutorSnapshot {
+        self.iter().map(X::executor_snapshot).sum()
     }
 
     /// A handle that does not keep the group running. Give this to code that lives on the group's

@@ -7,8 +7,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -30,14 +29,25 @@ pub(crate) struct Inbox {
     limit: Option<usize>,
     /// Tasks in both queues. Counted only if there is a limit.
     reserved: CachePadded<AtomicUsize>,
-    /// The length of the deque, for other threads to report.
-    lane_len: CachePadded<AtomicUsize>,
+    tally: CachePadded<Tally>,
+}
+
+/// What has entered and left the deque. The loop keeps it, for other threads to report.
+#[derive(Default)]
+struct Tally {
+    added: AtomicU64,
+    taken: AtomicU64,
+}
+
+#[inline(always)]
+fn add(count: &AtomicU64, more: i64) {
+    count.store(count.load(Relaxed).wrapping_add_signed(more), Relaxed);
 }
 
 impl Inbox {
     pub(crate) fn new(queue: Box<dyn TaskQueue>, limit: Option<usize>) -> Arc<Self> {
-        let (reserved, lane_len) = Default::default();
-        Arc::new(Self { queue, posted: Posted::new(), limit, reserved, lane_len })
+        let (reserved, tally) = Default::default();
+        Arc::new(Self { queue, posted: Posted::new(), limit, reserved, tally })
     }
 
     /// Takes room for one task. `force` takes it even beyond the limit.
@@ -75,7 +85,11 @@ impl Inbox {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.queue.len() + self.lane_len.load(Relaxed)
+        self.queue.len() + self.tally.added.load(Relaxed).saturating_sub(self.taken()) as usize
+    }
+
+    pub(crate) fn taken(&self) -> u64 {
+        self.tally.taken.load(Relaxed)
     }
 }
 
@@ -103,9 +117,8 @@ impl Lane {
         if self.inbox_has_tasks() {
             self.absorb_inbox();
         }
-        let mut tasks = self.tasks.borrow_mut();
-        tasks.push_back(task);
-        self.inbox.lane_len.store(tasks.len(), Relaxed);
+        self.tasks.borrow_mut().push_back(task);
+        add(&self.inbox.tally.added, 1);
     }
 
     #[inline(always)]
@@ -113,11 +126,17 @@ impl Lane {
         if self.tasks.borrow().is_empty() {
             self.refill();
         }
-        let mut tasks = self.tasks.borrow_mut();
-        let task = tasks.pop_front()?;
-        self.inbox.lane_len.store(tasks.len(), Relaxed);
+        let task = self.tasks.borrow_mut().pop_front()?;
+        add(&self.inbox.tally.taken, 1);
         self.inbox.release();
         Some(task)
+    }
+
+    /// Drops every task, and says how many there were.
+    pub(crate) fn cancel_all(&self) -> usize {
+        let (cancelled, tally) = (std::iter::from_fn(|| self.pop()).count(), &self.inbox.tally);
+        [&tally.added, &tally.taken].into_iter().for_each(|it| add(it, -(cancelled as i64)));
+        cancelled
     }
 
     #[inline]
@@ -172,8 +191,9 @@ impl Lane {
     fn take_counted(&self, most: usize) {
         let count = self.counted.get().min(most);
         self.counted.set(self.counted.get() - count);
-        self.tasks
-            .borrow_mut()
-            .extend((0..count).filter_map(|_| self.inbox.queue.poll()).map(LocalTask::from));
+        let mut tasks = self.tasks.borrow_mut();
+        let before = tasks.len();
+        tasks.extend((0..count).filter_map(|_| self.inbox.queue.poll()).map(LocalTask::from));
+        add(&self.inbox.tally.added, (tasks.len() - before) as i64);
     }
 }

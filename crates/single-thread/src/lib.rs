@@ -41,15 +41,18 @@ mod lifecycle;
 mod local;
 #[cfg(all(test, loom))]
 mod loom_models;
+mod meters;
 mod parker;
 mod queue;
 mod rejection;
 mod runner;
 mod shutdown;
+mod snapshot;
 mod sync;
 mod termination;
 mod tools;
 mod wakeup;
+mod watchdog;
 
 pub use builder::{Build, BuildError, Builder, Settings};
 pub use default::{DefaultDriver, DefaultEventExecutor, DefaultEventExecutorGroup};
@@ -63,6 +66,7 @@ pub use parker::Parker;
 pub use queue::{TaskQueue, TaskQueueFactory};
 pub use rejection::{Backoff, FullQueue, Reject, RejectedExecutionHandler};
 pub use runner::{AlreadyStarted, Driver, Runner};
+pub use snapshot::ExecutorSnapshot;
 pub use tools::Tools;
 pub use {executor_core, scheduled};
 

@@ -81,7 +81,8 @@ impl Local {
     /// [`Rejected`](executor_core::Rejected) can only hold one that is `Send`.
     #[inline]
     pub fn execute(&self, task: impl FnOnce() + 'static) -> Result<(), RejectReason> {
-        self.reserve(Queue::Tasks, false)?.push(LocalTask::new(task));
+        let lane = self.reserve(Queue::Tasks, false);
+        lane.inspect_err(|_| self.0.core.count_rejection())?.push(LocalTask::new(task));
         Ok(())
     }
 

@@ -73,7 +73,7 @@ fn a_loop_that_sleeps_on_a_task_is_signalled_exactly_once() {
             let (inbox, wakeup) = (inbox.clone(), wakeup.clone());
             thread::spawn(move || {
                 inbox.post(Task::new(|| ()), false).unwrap();
-                wakeup.wake();
+                wakeup.wake_if(|_| true, || ());
             })
         });
         let ran = usize::from(lane.pop().is_some());
@@ -95,7 +95,7 @@ fn an_earlier_timer_cuts_a_sleep_short() {
         let waker = wakeup.clone();
         let scheduler = thread::spawn(move || {
             inbox.post(Task::new(|| ()), false).unwrap();
-            waker.wake_if(|wake_at| 5 < wake_at);
+            waker.wake_if(|wake_at| 5 < wake_at, || ());
         });
         wakeup.announce_sleep(Time::ZERO + Duration::from_nanos(10));
         let sleeps = !lane.has_tasks();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use executor_core::{EventExecutor, EventExecutorGroup, Failure, guard};
 
 use crate::tools::Pace;
+use crate::watchdog::Watched;
 use crate::{ExecutorCore, Local, Tools};
 
 /// The main loop of an executor: the one thing that differs between them.
@@ -56,16 +57,16 @@ pub struct Runner {
     tools: Tools,
     /// `None` once the executor has ended.
     driver: Option<Box<dyn Driver>>,
-    span: tracing::Span,
+    watched: Option<Watched>,
 }
 
 impl Runner {
     pub(crate) fn new(core: Arc<ExecutorCore>) -> Self {
-        let span = tracing::info_span!("executor", name = core.name());
+        let watched = core.watchdog.as_ref().map(|watchdog| watchdog.watch(core.name()));
         let build = core.claim_thread();
-        let mut runner = Self { tools: Tools::new(Local::new(core)), driver: None, span };
+        let mut runner = Self { tools: Tools::new(Local::new(core)), driver: None, watched };
         let built = runner.enter(|local| {
-            tracing::debug!("started");
+            tracing::debug!(executor = local.core().name(), "started");
             guard("a driver's constructor", || build(local))
         });
         match built {
@@ -108,14 +109,25 @@ impl Runner {
 
     /// Calls `task` as if the loop were running it, between two iterations.
     pub fn enter<R>(&self, task: impl FnOnce(&Local) -> R) -> R {
-        let _entered = (self.span.enter(), self.tools.local.enter());
+        let _entered = self.tools.local.enter();
         task(&self.tools.local)
+    }
+
+    /// Runs the executor's own code. It is timed, and the user code that it calls is watched.
+    fn work(&self, work: impl FnOnce()) {
+        self.tools.start_stopwatch();
+        match &self.watched {
+            Some(watched) => watched.calls.record(work),
+            None => work(),
+        }
+        self.tools.stop_stopwatch(false);
     }
 
     fn go(&mut self, pace: Pace) -> bool {
         let Some(mut driver) = self.driver.take() else { return false };
         self.tools.pace.set(pace);
-        let ran = self.enter(|_| guard(type_name::<dyn Driver>(), || driver.run(&self.tools)));
+        let run = || self.work(|| driver.run(&self.tools));
+        let ran = self.enter(|_| guard(type_name::<dyn Driver>(), run));
         self.driver = Some(driver);
         let outcome = match ran {
             Err(panic) => Err(panic.into()),
@@ -129,13 +141,15 @@ impl Runner {
 
     fn end(&mut self, outcome: Result<(), Failure>) {
         let driver = self.driver.take();
-        self.enter(|_| {
+        self.enter(|local| {
+            let executor = local.core().name();
             if let Err(error) = &outcome {
-                tracing::error!(%error, "the loop died");
+                tracing::error!(executor, %error, "the loop died");
             }
-            self.tools.finish(driver);
-            tracing::debug!("terminated");
+            self.work(|| self.tools.finish(driver));
+            tracing::debug!(executor, "terminated");
         });
+        self.watched = None;
         self.tools.local.core().termination.complete(outcome);
     }
 }

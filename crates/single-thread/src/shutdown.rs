@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::iter;
 use std::time::Duration;
 
-use executor_core::{Grace, State, Task, guard};
+use executor_core::{EventExecutor, Grace, State, Task, guard};
 use scheduled::Time;
 
 use crate::core::Queue;
+use crate::lane::Lane;
 use crate::tools::DRAIN_LIMIT;
 use crate::{Driver, ShutdownPhase, Tools};
 
@@ -74,6 +75,7 @@ impl Tools {
         };
         self.countdown.next_pass.set(Some(next_pass));
         self.countdown.confirmed.set(confirmed);
+        tracing::trace!(executor = self.name(), is_quiet, confirmed, "shutdown pass");
         confirmed
     }
 
@@ -95,10 +97,14 @@ impl Tools {
         self.local.close();
 
         let _ = guard("a driver's destructor", || drop((driver, self.local.detach())));
-        let lanes = self.local.lanes().iter();
-        let cancelled = lanes.flat_map(|lane| iter::from_fn(|| lane.pop())).count();
+        let cancelled: usize = self.local.lanes().iter().map(Lane::cancel_all).sum();
         if cancelled > 0 {
-            tracing::warn!(cancelled, "the shutdown timed out; cancelled the tasks that were left");
+            let executor = core.name();
+            tracing::warn!(
+                executor,
+                cancelled,
+                "the shutdown timed out; cancelled the tasks that were left"
+            );
         }
         core.lifecycle.advance(State::Terminated);
         iter::from_fn(|| self.local.pop_deferred()).for_each(drop);
@@ -107,7 +113,7 @@ impl Tools {
     fn timeout_at(&self) -> Time {
         self.countdown.timeout_at.get().unwrap_or_else(|| {
             let grace = self.local.core().lifecycle.grace();
-            tracing::debug!(?grace, "shutting down");
+            tracing::debug!(executor = self.name(), ?grace, "shutting down");
             let at = grace.map_or(Time::NEVER, |grace| self.local.now() + grace.timeout());
             self.countdown.timeout_at.set(Some(at));
             at

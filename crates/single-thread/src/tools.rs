@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fmt, iter};
 
-use executor_core::{LocalTask, State};
+use executor_core::{EventExecutor, LocalTask, State};
 use scheduled::{ScheduledEventExecutor, Time};
 
 use crate::Local;
 use crate::core::Queue;
+use crate::meters::Stopwatch;
 use crate::shutdown::Countdown;
 
 /// A budgeted drain reads the clock after this many tasks, as Netty does.
@@ -36,6 +37,7 @@ pub struct Tools {
     /// A wake-up has been taken from the control queue, and `run` may not have looked around since.
     was_woken: Cell<bool>,
     timers_rest_until: Cell<Time>,
+    stopwatch: Stopwatch,
 }
 
 /// How far the caller wants `run` to go.
@@ -55,6 +57,7 @@ impl Tools {
             was_woken: Cell::new(false),
             timers_rest_until: Cell::new(Time::ZERO),
             last_execution: Cell::new(local.now()),
+            stopwatch: Stopwatch::default(),
             local,
         }
     }
@@ -73,8 +76,9 @@ impl Tools {
                 return false;
             }
         }
-        let iterations = &self.local.core().iterations;
-        iterations.store(iterations.load(Relaxed) + 1, Relaxed);
+        if self.stopwatch.count_iteration(&self.local.core().meters) {
+            self.lap();
+        }
         true
     }
 
@@ -117,16 +121,18 @@ impl Tools {
         if self.was_woken.take() || self.has_tasks() {
             return block(Some(Duration::ZERO));
         }
-        self.last_execution();
         self.local.lanes().iter().for_each(|lane| lane.trim());
+        self.stop_stopwatch(true);
 
         let core = self.local.core();
         let deadline = self.next_deadline();
         core.wakeup.announce_sleep(deadline.unwrap_or(Time::NEVER));
         // W2: a task that came before the announcement has woken nobody.
         let timeout = if self.has_tasks() { Some(Duration::ZERO) } else { self.timeout(deadline) };
+        tracing::trace!(executor = self.name(), ?timeout, "sleeping");
         let blocked = block(timeout);
         core.wakeup.announce_awake();
+        self.start_stopwatch();
         blocked
     }
 
@@ -153,7 +159,9 @@ impl Tools {
     #[doc(alias = "afterRunningAllTasks", alias = "runAllTasksFrom")]
     #[inline]
     pub fn after_running_all_tasks(&self) {
-        self.drain(Queue::AfterTasks);
+        if self.local.lane(Queue::AfterTasks).has_tasks() {
+            self.run_tail_tasks();
+        }
         let deferred = iter::from_fn(|| self.local.pop_deferred());
         deferred.take(self.local.deferred_len()).for_each(LocalTask::run);
     }
@@ -169,19 +177,49 @@ impl Tools {
                 break;
             }
         }
+        if ran > 0 {
+            tracing::trace!(executor = self.name(), count = ran, "ran tasks");
+        }
         self.after_running_all_tasks();
         ran > 0
     }
 
     /// Runs what a queue holds, and a bounded number of tasks that are added meanwhile.
-    #[inline]
-    pub(crate) fn drain(&self, queue: Queue) {
+    pub(crate) fn drain(&self, queue: Queue) -> usize {
         let lane = self.local.lane(queue);
-        if lane.has_tasks() {
-            iter::from_fn(|| lane.pop())
-                .take(lane.inbox().len() + DRAIN_LIMIT)
-                .for_each(LocalTask::run);
+        let tasks = iter::from_fn(|| lane.pop()).take(lane.inbox().len() + DRAIN_LIMIT);
+        tasks.map(LocalTask::run).count()
+    }
+
+    fn run_tail_tasks(&self) {
+        let count = self.drain(Queue::AfterTasks);
+        tracing::trace!(executor = self.name(), count, "ran tail tasks");
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.local.core().name()
+    }
+
+    pub(crate) fn start_stopwatch(&self) {
+        self.stopwatch.start(&self.local.core().meters, self.local.now());
+    }
+
+    pub(crate) fn stop_stopwatch(&self, sleeps: bool) {
+        let now = self.local.now();
+        if self.ran_task.take() {
+            self.last_execution.set(now);
         }
+        self.stopwatch.stop(&self.local.core().meters, now, sleeps);
+        self.publish_timers();
+    }
+
+    fn lap(&self) {
+        self.stopwatch.lap(&self.local.core().meters, self.local.now());
+        self.publish_timers();
+    }
+
+    fn publish_timers(&self) {
+        self.local.core().meters.timers.store(self.local.len(), Relaxed);
     }
 
     /// Netty: `lastExecutionTime`. It may be later than the truth, but never earlier.
@@ -209,6 +247,7 @@ impl Tools {
         if self.local.lane(Queue::Control).has_tasks() {
             self.was_woken.set(true);
             self.drain(Queue::Control);
+            self.publish_timers();
         }
         if !self.local.is_empty() {
             self.queue_due_timers();
@@ -226,6 +265,9 @@ impl Tools {
             };
             lane.push(timer);
             queued += 1;
+        }
+        if queued > 0 {
+            tracing::trace!(executor = self.name(), count = queued, "timers came due");
         }
         if queued > 1 {
             self.timers_rest_until.set(now + (SLACK_PER_TIMER * queued).min(MOST_SLACK));

@@ -40,14 +40,10 @@ impl Wakeup {
         self.wake_at.store(AWAKE, Ordering::Relaxed);
     }
 
-    #[inline]
-    pub(crate) fn wake(&self) {
-        self.wake_if(|_| true);
-    }
-
     /// Wakes a sleeping loop if `needed` says so, given the nanosecond at which it would wake.
+    /// Calls `log` first.
     #[inline]
-    pub(crate) fn wake_if(&self, needed: impl FnOnce(u64) -> bool) {
+    pub(crate) fn wake_if(&self, needed: impl FnOnce(u64) -> bool, log: impl FnOnce()) {
         fence(Ordering::SeqCst); // W1
         let wake_at = self.wake_at.load(Ordering::Relaxed);
         // W3
@@ -55,6 +51,7 @@ impl Wakeup {
             && needed(wake_at)
             && self.wake_at.swap(AWAKE, Ordering::Relaxed) != AWAKE
         {
+            log();
             self.waker.wake_by_ref();
         }
     }

@@ -3,6 +3,7 @@
 mod client;
 mod server;
 
+use std::any::type_name_of_val;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -34,7 +35,9 @@ impl<Role> AbstractBootstrap<Role> {
         mut self,
         on_read: impl Fn(&mut Context<'_>, &[u8]) + Send + Sync + 'static,
     ) -> Self {
-        self.closures.on_read = Some(Arc::new(on_read));
+        self.closures.on_read = Some(Arc::new(move |cx, bytes| {
+            cx.guarded(type_name_of_val(&on_read), |cx| on_read(cx, bytes));
+        }));
         self
     }
 
@@ -43,7 +46,8 @@ impl<Role> AbstractBootstrap<Role> {
         mut self,
         on_active: impl Fn(&mut Context<'_>) + Send + Sync + 'static,
     ) -> Self {
-        self.closures.on_active = Some(Arc::new(on_active));
+        self.closures.on_active =
+            Some(Arc::new(move |cx| cx.guarded(type_name_of_val(&on_active), &on_active)));
         self
     }
 
@@ -52,7 +56,9 @@ impl<Role> AbstractBootstrap<Role> {
         mut self,
         on_inactive: impl Fn(&mut Context<'_>, &CloseReason) + Send + Sync + 'static,
     ) -> Self {
-        self.closures.on_inactive = Some(Arc::new(on_inactive));
+        self.closures.on_inactive = Some(Arc::new(move |cx, reason| {
+            cx.guarded(type_name_of_val(&on_inactive), |cx| on_inactive(cx, reason));
+        }));
         self
     }
 

@@ -54,6 +54,12 @@ impl ServerBootstrap {
         self.with(|config| config.socket.backlog = connections)
     }
 
+    /// How many accepted channels each server may have open. At the limit it stops accepting, and
+    /// new clients wait in the [`backlog`](Self::backlog). By default there is none, as in Netty.
+    pub fn max_connections(self, limit: usize) -> Self {
+        self.with(|config| config.max_connections = Some(limit))
+    }
+
     /// Listens on `address`. Clients can connect as soon as this returns.
     ///
     /// A host name is looked up on the calling thread, so on a loop it is refused. A Unix socket's

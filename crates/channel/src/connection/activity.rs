@@ -28,8 +28,7 @@ impl Context<'_> {
     #[inline]
     pub(super) fn note_read(&mut self) {
         if let Some(activity) = self.state.activity() {
-            (activity.read_at, activity.paused_since) =
-                (self.home.hub.event_loop.local().now(), None);
+            (activity.read_at, activity.paused_since) = (self.home.hub.now(), None);
         }
     }
 
@@ -38,7 +37,7 @@ impl Context<'_> {
         let is_paused = self.state.activity().is_some() && self.state.is_paused();
         let sent = self.state.sent;
         let Some(activity) = self.state.activity() else { return };
-        let now = self.home.hub.event_loop.local().now();
+        let now = self.home.hub.now();
         if let Some(since) = std::mem::replace(&mut activity.paused_since, is_paused.then_some(now))
         {
             activity.read_at = activity.read_at + (now - since);
@@ -51,7 +50,7 @@ impl Context<'_> {
     pub(crate) fn idle_times(&mut self) -> (Duration, Duration) {
         self.note_activity();
         let (now, sent, unacknowledged) =
-            (self.event_loop().local().now(), self.state.sent, self.state.unacknowledged());
+            (self.home.hub.now(), self.state.sent, self.state.unacknowledged());
         let fresh = || {
             Box::new(Activity {
                 read_at: now,

@@ -4,6 +4,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use executor_core::{executor_name, guard};
 use scheduled::Time;
 
 use super::State;
@@ -93,7 +94,7 @@ impl Context<'_> {
             self.state.extras.as_mut()?.handshake_began = None;
             return None;
         };
-        let now = self.event_loop().local().now();
+        let now = self.home.hub.now();
         let deadline = *self.state.extras().handshake_began.get_or_insert(now) + limit;
         if now >= deadline {
             self.begin_abort(CloseReason::Failed(ChannelError::HandshakeTimeout(limit)));
@@ -103,14 +104,13 @@ impl Context<'_> {
 
     /// Bounds the wait for a peer, if the channel is closing or past its hard cap.
     fn watch_peer(&mut self) -> Option<Time> {
-        let now = || self.home.hub.event_loop.local().now();
         let state = &mut *self.state;
         let is_watched = state.is_closing || state.queued() > state.config.hard_cap;
         if !is_watched || state.is_over || state.phase == Phase::Connecting {
             state.extras.as_mut()?.watch = None;
             return None;
         }
-        let (now, unacknowledged) = (now(), state.unacknowledged());
+        let (now, unacknowledged) = (self.home.hub.now(), state.unacknowledged());
         let all_delivered = state.output == Half::Ended && unacknowledged == 0;
         let progress = (state.sent.saturating_sub(unacknowledged as u64), all_delivered);
         let watch = state.extras().watch.get_or_insert(Watch { progress, since: now });
@@ -179,10 +179,11 @@ impl Turn<'_> {
         self.cx.leave_loop();
         let state = &mut *self.cx.state;
         let (reason, socket, resets) = (state.reason(), state.socket.take(), state.ends_in_reset());
-        let _ = executor_core::guard("a socket's destructor", || {
+        let _ = guard(state.id.blame("a socket's destructor"), || {
             socket.filter(|_| resets).into_iter().for_each(|mut socket| socket.reset_on_close());
         });
-        tracing::debug!(channel = %state.id, reason = ?reason.to_string(), "channel closed");
+        state.seat = None;
+        tracing::debug!(executor = executor_name(), channel = %state.id, reason = ?reason.to_string(), "channel closed");
         if let Some(mailbox) = &state.mailbox {
             mailbox.end(reason.clone());
         }

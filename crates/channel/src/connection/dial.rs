@@ -58,7 +58,7 @@ impl Context<'_> {
 
     /// Says whether the channel is now connected.
     fn dial(&mut self, dial: &mut Dial) -> io::Result<bool> {
-        let (now, timeout) = (self.event_loop().local().now(), self.state.config.connect_timeout);
+        let (now, timeout) = (self.home.hub.now(), self.state.config.connect_timeout);
         let timed_out =
             || io::Error::new(ErrorKind::TimedOut, format!("no answer within {timeout:?}"));
         if dial.deadline.is_none() {

@@ -61,6 +61,7 @@ impl Turn<'_> {
             Ok(count) => {
                 // A short read saves the system call that would only say "would block".
                 state.ready.readable = count == buffer.len() || state.ready.read_until_blocked;
+                self.cx.home.hub.meters.count_read(count);
                 self.cx.note_read();
                 self.receive(&buffer[..count], 0)
             }

@@ -6,6 +6,7 @@ mod dial;
 mod input;
 mod moving;
 mod output;
+mod overload;
 mod relay;
 mod stages;
 mod state;
@@ -50,9 +51,11 @@ impl Connection {
     pub(crate) fn turn(self: &Rc<Self>, first: impl FnOnce(&mut Turn<'_>)) {
         let mut occupant = self.occupant.borrow_mut();
         let Some(Occupant { state, handler }) = &mut *occupant else { return };
+        state.is_squeezed = self.hub.ledger.is_full();
+        let id = state.id;
         let mut turn = Turn::new(Context::new(state, self), handler);
         // Handlers have a guard of their own. This one is for stages and sockets.
-        let ran = guard("a byte stage", || {
+        let ran = guard(id.blame("a byte stage or socket"), || {
             first(&mut turn);
             turn.run();
         });
@@ -62,15 +65,17 @@ impl Connection {
         if turn.cx.state.is_over {
             turn.end();
             drop(turn);
-            let _ = guard("a handler's destructor", || *occupant = None);
+            let _ = guard(id.blame("a handler's destructor"), || *occupant = None);
         }
     }
 
     /// The connection that `doorbell` rings for, if it is on the loop of `hub`.
     fn behind(doorbell: &Doorbell, hub: &Hub) -> Option<Rc<Self>> {
-        let resident =
-            hub.resident(doorbell.key).filter(|_| doorbell.event_loop().in_event_loop())?;
-        (resident as Rc<dyn std::any::Any>).downcast().ok()
+        Self::at(doorbell.key, hub).filter(|_| doorbell.event_loop().in_event_loop())
+    }
+
+    fn at(key: usize, hub: &Hub) -> Option<Rc<Self>> {
+        (hub.resident(key)? as Rc<dyn std::any::Any>).downcast().ok()
     }
 
     /// Asks for another turn, after the other channels have had theirs.

@@ -128,6 +128,7 @@ pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(),
 
 impl Context<'_> {
     pub(super) fn leave_loop(&mut self) {
+        self.leave_ledger();
         self.disarm_timers();
         self.set_alarm(None);
         if let Some(socket) = &mut self.state.socket {

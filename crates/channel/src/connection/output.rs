@@ -2,6 +2,8 @@
 
 use std::io::{ErrorKind, IoSlice};
 
+use executor_core::executor_name;
+
 use super::state::{Half, Phase};
 use crate::queue::{self, ByteQueue};
 use crate::{ChannelError, CloseReason, Context};
@@ -122,6 +124,7 @@ impl Context<'_> {
                 let of_queue = count.min(wire.len());
                 wire.consume(of_queue);
                 state.sent += count as u64;
+                self.home.hub.meters.count_written(count);
                 return count - of_queue;
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => state.ready.writable = false,
@@ -155,6 +158,6 @@ impl Context<'_> {
 
     #[cold]
     fn log_late_write(&self) {
-        tracing::debug!(channel = %self.state.id, "ignored a write after the output was closed");
+        tracing::debug!(executor = executor_name(), channel = %self.state.id, "ignored a write after the output was closed");
     }
 }

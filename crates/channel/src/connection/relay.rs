@@ -78,7 +78,11 @@ impl Context<'_> {
         let mut unsent = Vec::new();
         match from.splice(&self.home.hub.event_loop, &**to, &mut unsent) {
             Ok(0) if unsent.is_empty() => return false,
-            Ok(sent) => other.sent += sent as u64,
+            Ok(sent) => {
+                other.sent += sent as u64;
+                self.home.hub.meters.count_read(sent + unsent.len());
+                self.home.hub.meters.count_written(sent);
+            }
             Err(error) => self.begin_abort(CloseReason::Failed(error.into())),
         }
         if let Some(relay) = self.state.relay().filter(|_| !unsent.is_empty()) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::State;
 use super::state::Half;
-use crate::queue::{self, Pool, Slot};
+use crate::queue::{self, ByteQueue, Pool, Slot};
 use crate::{BoxError, ByteStage, ChannelError, CloseReason, Context, Flow};
 
 /// Stages run only this far ahead of the socket, so a large write is not held twice.
@@ -123,6 +123,11 @@ impl State {
     #[inline]
     pub(super) fn top_queue(&mut self) -> &mut Slot {
         self.layers.last_mut().map_or(&mut self.wire, |layer| &mut layer.queue)
+    }
+
+    pub(super) fn queues(&mut self) -> impl Iterator<Item = &mut ByteQueue> {
+        let above = self.layers.iter_mut().map(|layer| &mut layer.queue);
+        std::iter::once(&mut self.wire).chain(above).filter_map(Option::as_deref_mut)
     }
 
     /// How long the handshake that is going on may take, if one is.

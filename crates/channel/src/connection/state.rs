@@ -1,6 +1,6 @@
 //! Everything that a channel knows. It is `Send`, so that it can move to another loop.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::collections::VecDeque;
 use std::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use super::closing::Watch;
 use super::dial::Dial;
 use super::stages::Layer;
 use super::timers::Timer;
-use crate::config::Config;
+use crate::admission::Seat;
+use crate::config::{Config, WATER_MARKS};
 use crate::mailbox::{Mailbox, Place, Status};
 use crate::queue::{self, Slot};
 use crate::transport::{Readiness, Socket};
@@ -45,6 +46,9 @@ pub(crate) struct State {
     pub(super) is_closing: bool,
     /// Nothing is left to do but end.
     pub(super) is_over: bool,
+    pub(super) is_in_ledger: bool,
+    /// The loop has queued too much, so this channel keeps to the default water marks.
+    pub(super) is_squeezed: bool,
 
     /// Input that the handler has handed back, or has yet to see.
     pub(super) tail: Slot,
@@ -55,6 +59,7 @@ pub(crate) struct State {
     pub(crate) layers: Box<[Layer]>,
     pub(super) mailbox: Option<Arc<Mailbox>>,
     pub(super) extras: Option<Box<Extras>>,
+    pub(crate) seat: Option<Seat>,
 }
 
 /// The peer's IP address, kept because the system forgets it on a reset. Half the size of a
@@ -131,8 +136,8 @@ pub(crate) enum Event {
 }
 
 impl Event {
-    pub(crate) fn run(task: impl FnOnce(&mut Context<'_>) + Send + 'static) -> Self {
-        Self::Run(Box::new(task))
+    pub(crate) fn run<F: FnOnce(&mut Context<'_>) + Send + 'static>(task: F) -> Self {
+        Self::Run(Box::new(|cx| cx.guarded(type_name::<F>(), task)))
     }
 }
 
@@ -183,6 +188,9 @@ impl State {
             has_panicked: false,
             is_closing: false,
             is_over: false,
+            is_in_ledger: false,
+            is_squeezed: false,
+            seat: None,
             tail: None,
             wire: None,
             sent: 0,
@@ -230,7 +238,17 @@ impl State {
     /// Whether the queue has passed the high water mark, and not been below the low one since.
     #[inline(always)]
     pub(crate) fn is_backlogged(&self) -> bool {
-        self.told_unwritable || self.queued() > self.config.high_water_mark
+        self.told_unwritable || self.queued() > self.water_marks().1
+    }
+
+    #[inline(always)]
+    pub(super) fn water_marks(&self) -> (usize, usize) {
+        let (low, high) = (self.config.low_water_mark, self.config.high_water_mark);
+        if self.is_squeezed {
+            std::hint::cold_path();
+            return (low.min(WATER_MARKS.0), high.min(WATER_MARKS.1));
+        }
+        (low, high)
     }
 
     #[inline(always)]
@@ -238,7 +256,7 @@ impl State {
         self.paused
             || self.is_closing
             || match self.links() {
-                [] => self.config.back_pressure && self.is_backlogged(),
+                [] => self.is_backlogged() && (self.config.back_pressure || self.is_squeezed),
                 _ => self.is_held_by_link(),
             }
     }
@@ -256,7 +274,8 @@ impl State {
     pub(crate) fn status(&self) -> Status {
         Status {
             queued: self.queued(),
-            high_water_mark: self.config.high_water_mark,
+            high_water_mark: self.water_marks().1,
+            is_squeezed: self.is_squeezed,
             hard_cap: self.config.hard_cap,
             backlogged: self.is_backlogged(),
             active: self.phase == Phase::Active,

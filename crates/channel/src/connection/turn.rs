@@ -5,7 +5,7 @@ use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use executor_core::guard;
+use executor_core::{executor_name, guard};
 
 use super::state::{Half, Phase};
 use super::{Connection, Event, State};
@@ -39,6 +39,7 @@ impl<'a> Turn<'a> {
         if self.cx.state.is_over {
             return;
         }
+        self.cx.account();
         self.cx.publish();
         if self.cx.wants_to_read_or_waits() || self.has_events() || self.cx.can_write() {
             self.cx.home.defer_turn();
@@ -77,12 +78,8 @@ impl<'a> Turn<'a> {
         &mut self,
         callback: impl FnOnce(&mut dyn ChannelHandler, &mut Context<'_>),
     ) {
-        if let Err(panic) =
-            guard("a channel's handler", || callback(self.handler.get(), &mut self.cx))
-        {
-            self.cx.state.has_panicked = true;
-            self.cx.begin_close(CloseReason::Failed(panic.into()));
-        }
+        let handler = self.handler.get();
+        self.cx.guarded(handler.name(), |cx| callback(handler, cx));
     }
 
     #[inline(never)]
@@ -94,7 +91,7 @@ impl<'a> Turn<'a> {
         for _ in 0..self.cx.state.extras.as_ref().map_or(0, |extras| extras.events.len()) {
             self.replace_handler();
             match self.cx.state.extras().events.pop_front().filter(|_| !self.cx.state.is_over) {
-                Some(Event::Run(task)) => self.call_regardless(|_, cx| task(cx)),
+                Some(Event::Run(task)) => task(&mut self.cx),
                 Some(Event::User(event)) => self.call(|handler, cx| handler.on_event(cx, event)),
                 None => {}
             }
@@ -129,7 +126,7 @@ impl<'a> Turn<'a> {
         let state = &mut *self.cx.state;
         if state.phase == Phase::Handshaking && state.handshake().is_none() && !state.is_closing {
             state.phase = Phase::Active;
-            tracing::debug!(channel = %state.id, peer = ?state.peer.get(), "channel active");
+            tracing::debug!(executor = executor_name(), channel = %state.id, peer = ?state.peer.get(), "channel active");
             self.cx.publish();
             self.call(|handler, cx| handler.on_active(cx));
         }
@@ -161,6 +158,15 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Runs user code, whose type is `name`. A panic closes the channel.
+    #[inline]
+    pub(crate) fn guarded(&mut self, name: &'static str, user_code: impl FnOnce(&mut Self)) {
+        if let Err(panic) = guard(self.state.id.blame(name), || user_code(self)) {
+            self.state.has_panicked = true;
+            self.begin_close(CloseReason::Failed(panic.into()));
+        }
+    }
+
     pub(crate) fn mailbox(&mut self) -> &Arc<Mailbox> {
         let state = &mut *self.state;
         if state.mailbox.is_none() {
@@ -184,10 +190,11 @@ impl<'a> Context<'a> {
     #[inline]
     fn writability_change(&self) -> Option<bool> {
         let (state, queued) = (&self.state, self.state.queued());
+        let (low, high) = state.water_marks();
         match state.told_unwritable {
-            true => (queued < state.config.low_water_mark || queued == 0).then_some(true),
+            true => (queued < low || queued == 0).then_some(true),
             false if state.phase != Phase::Active => None,
-            false => (queued > state.config.high_water_mark).then_some(false),
+            false => (queued > high).then_some(false),
         }
     }
 

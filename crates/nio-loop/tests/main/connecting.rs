@@ -80,7 +80,7 @@ fn a_silent_address_times_out_and_leaves_time_for_the_next() {
     let good = echo(&event_loop).local_addr().inet().unwrap();
     let bootstrap = Bootstrap::new(&event_loop).resolver(move |_: &str, _| Ok(vec![silent, good]));
     let (alone, first_of_two) = (bootstrap.connect(silent), bootstrap.connect("two.test:1"));
-    test_support::at_rest(|| event_loop.iterations());
+    test_support::at_rest(|| event_loop.executor_snapshot().iterations);
     clock.advance(secs(15));
     ok(first_of_two).abort();
     assert!(!alone.is_done());

@@ -40,7 +40,7 @@ fn the_callback_runs_while_the_source_is_ready_and_follows_a_rebuild() {
     ok(event_loop.register(task));
     sender.write_all(b"ab").unwrap();
     trace.wait_for("b");
-    at_rest(|| event_loop.iterations());
+    at_rest(|| event_loop.executor_snapshot().iterations);
     ok(event_loop.rebuild_selector());
     sender.write_all(b"c").unwrap();
     trace.wait_for("c");

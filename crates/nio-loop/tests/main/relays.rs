@@ -41,7 +41,7 @@ fn each_direction_pauses_and_ends_by_itself() {
                 sender.shutdown(Shutdown::Write).unwrap();
             });
             assert!(at_rest(|| sent.get()) < 60);
-            at_rest(|| group.iter().map(|it| it.iterations()).sum::<u64>());
+            at_rest(|| group.iter().map(|it| it.executor_snapshot().iterations).sum::<u64>());
             backend.write_all(b"the other way").unwrap();
             assert_eq!(read(&mut client, 13), b"the other way");
             assert!(read_all(&mut backend) == data);

@@ -65,15 +65,15 @@ fn survives_traffic(event_loop: &NioEventLoop, meanwhile: impl Fn()) {
 fn a_rebuild_on_request_loses_nothing() {
     let event_loop = NioEventLoop::new().unwrap();
     survives_traffic(&event_loop, || ok(event_loop.rebuild_selector()));
-    assert_eq!(event_loop.selector_rebuilds(), 30);
+    assert_eq!(event_loop.snapshot().selector_rebuilds, 30);
 }
 
 #[test]
 fn a_selector_that_returns_early_is_replaced() {
     let event_loop = faulty(5, 10, || Ok(())).build().unwrap();
     survives_traffic(&event_loop, || ());
-    assert_eq!(event_loop.selector_rebuilds(), 5);
-    at_rest(|| event_loop.iterations());
+    assert_eq!(event_loop.snapshot().selector_rebuilds, 5);
+    at_rest(|| event_loop.executor_snapshot().iterations);
 }
 
 /// Netty: `NioEventLoopTest#testRebuildSelectorOnIOException`.
@@ -81,7 +81,7 @@ fn a_selector_that_returns_early_is_replaced() {
 fn a_selector_that_fails_is_replaced() {
     let event_loop = faulty(5, 10, || Err(io::Error::other("broken"))).build().unwrap();
     survives_traffic(&event_loop, || ());
-    assert_eq!(event_loop.selector_rebuilds(), 5);
+    assert_eq!(event_loop.snapshot().selector_rebuilds, 5);
 }
 
 #[test]
@@ -93,7 +93,8 @@ fn the_threshold_is_exact_and_can_be_switched_off_and_signals_do_not_count() {
         let event_loop = faulty(1, 0, fault).rebuild_threshold(threshold).build().unwrap();
         let mut runner = event_loop.runner().unwrap();
         assert_eq!(
-            (1..1000).find(|_| runner.run_once(None) && event_loop.selector_rebuilds() > 0),
+            (1..1000)
+                .find(|_| runner.run_once(None) && event_loop.snapshot().selector_rebuilds > 0),
             expected
         );
     }
@@ -103,7 +104,7 @@ fn the_threshold_is_exact_and_can_be_switched_off_and_signals_do_not_count() {
 fn when_every_selector_fails_the_loop_backs_off_and_still_runs_tasks_and_timers() {
     let event_loop = faulty(usize::MAX, 0, || Err(io::Error::other("broken"))).build().unwrap();
     ok(event_loop.submit(|| ()));
-    assert!(at_rest(|| event_loop.iterations()) < 50);
+    assert!(at_rest(|| event_loop.executor_snapshot().iterations) < 50);
     ok(event_loop.schedule(ms(1), || ()));
 }
 
@@ -128,9 +129,9 @@ fn a_provider_that_fails_leaves_the_old_selector_working() {
 fn busy_wait_never_sleeps_and_is_not_taken_for_a_fault() {
     let event_loop = NioEventLoop::builder().select_strategy(|| BusyWait).build().unwrap();
     ping(&mut connect(echo(&event_loop).local_addr()));
-    let before = event_loop.iterations();
-    eventually(|| event_loop.iterations() > before + 10_000);
-    assert_eq!(event_loop.selector_rebuilds(), 0);
+    let before = event_loop.executor_snapshot().iterations;
+    eventually(|| event_loop.executor_snapshot().iterations > before + 10_000);
+    assert_eq!(event_loop.snapshot().selector_rebuilds, 0);
 }
 
 #[test]
@@ -153,7 +154,7 @@ fn spin_then_block_polls_after_work_and_then_sleeps() {
     let event_loop =
         NioEventLoop::builder().select_strategy(|| SpinThenBlock::new(ms(2))).build().unwrap();
     ping(&mut connect(echo(&event_loop).local_addr()));
-    at_rest(|| event_loop.iterations());
+    at_rest(|| event_loop.executor_snapshot().iterations);
     ok(event_loop.submit(|| ()));
 }
 
@@ -162,7 +163,7 @@ fn continue_restarts_the_iteration_but_cannot_put_a_shutdown_off() {
     let event_loop =
         NioEventLoop::builder().select_strategy(|| |_| Select::Continue).build().unwrap();
     let task = event_loop.submit(|| ());
-    eventually(|| event_loop.iterations() > 100);
+    eventually(|| event_loop.executor_snapshot().iterations > 100);
     assert!(!task.is_done());
     drop(event_loop);
     ok(task);

@@ -48,7 +48,7 @@ fn el_task_tail_timer_order() {
 #[test]
 fn nio_lazy_task() {
     let (event_loop, trace) = (NioEventLoop::new().unwrap(), Trace::default());
-    let sleep = || at_rest(|| event_loop.iterations());
+    let sleep = || at_rest(|| event_loop.executor_snapshot().iterations);
     ok(event_loop.submit(|| ()));
     sleep();
     event_loop.lazy_execute(trace.task("lazy1")).unwrap();
@@ -78,7 +78,7 @@ fn no_wake_up_is_lost() {
         event_loop.execute(move || sender.send(round).unwrap()).unwrap();
         assert_eq!(receiver.recv_timeout(DEADLINE), Ok(round));
     }
-    assert_eq!(event_loop.selector_rebuilds(), 0);
+    assert_eq!(event_loop.snapshot().selector_rebuilds, 0);
 }
 
 #[test]
@@ -98,7 +98,11 @@ fn short_timers_are_never_early_and_cost_few_polls() {
     let (event_loop, (finished, early)) = (NioEventLoop::new().unwrap(), Promise::pending());
     event_loop.execute(|| next(1000, 0, finished)).unwrap();
     assert_eq!(ok(early), 0);
-    assert!(event_loop.iterations() < 3000, "{}", event_loop.iterations());
+    assert!(
+        event_loop.executor_snapshot().iterations < 3000,
+        "{}",
+        event_loop.executor_snapshot().iterations
+    );
 }
 
 /// Netty: `NioEventLoopTest#testScheduleBigDelayNotOverflow`.
@@ -110,11 +114,11 @@ fn huge_delays_neither_fire_nor_spin_and_an_idle_loop_sleeps() {
     ping(&mut idle);
     for delay in [Duration::MAX, HOUR * 24 * 365 * 100, HOUR * 24 * 30] {
         event_loop.schedule(delay, fired.task());
-        at_rest(|| event_loop.iterations());
+        at_rest(|| event_loop.executor_snapshot().iterations);
     }
     ok(event_loop.schedule(ms(10), || ()));
-    assert!(at_rest(|| event_loop.iterations()) < 40);
-    assert_eq!((fired.get(), event_loop.selector_rebuilds()), (0, 0));
+    assert!(at_rest(|| event_loop.executor_snapshot().iterations) < 40);
+    assert_eq!((fired.get(), event_loop.snapshot().selector_rebuilds), (0, 0));
 }
 
 #[test]

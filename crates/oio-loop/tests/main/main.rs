@@ -25,7 +25,7 @@ fn a_write_a_timer_and_a_close_do_not_wait_behind_a_read() {
     let (server, accepted) = echo(&ThreadPerChannelEventLoopGroup::new());
     let (mut silent, channel) = (connect(server.local_addr()), accepted());
     let event_loop = channel.event_loop().unwrap();
-    let sleep = || at_rest(|| event_loop.iterations());
+    let sleep = || at_rest(|| event_loop.executor_snapshot().iterations);
     assert!(sleep() < 10);
     channel.write("hello").unwrap();
     assert_eq!(read(&mut silent, 5), b"hello");

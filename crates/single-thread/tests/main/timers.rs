@@ -48,7 +48,7 @@ fn huge_delays_neither_fire_nor_spin() {
         executor.schedule(delay, fired.task());
     }
     ok(executor.schedule(ms(10), || ()));
-    assert!(at_rest(|| executor.iterations()) < 20);
+    assert!(at_rest(|| executor.executor_snapshot().iterations) < 20);
     assert_eq!(fired.get(), 0);
 }
 

@@ -245,7 +245,7 @@ fn sc_periodic() {
         );
     });
     trace.wait_for("rate cancelled");
-    at_rest(|| executor.iterations());
+    at_rest(|| executor.executor_snapshot().iterations);
     on(&executor, &trace, |executor, trace| {
         let (runs, log) = (Counter::default(), trace.clone());
         let run = move || {
@@ -257,7 +257,7 @@ fn sc_periodic() {
         watch(&trace, "delay", &executor.schedule_with_fixed_delay(ms(0), ms(10), run).unwrap());
     });
     trace.wait_for("delay failed App(x)");
-    at_rest(|| executor.iterations());
+    at_rest(|| executor.executor_snapshot().iterations);
     trace.log(format!("executor {}", state(&executor)));
     trace.assert_is(
         "rate 0 refused IllegalArgument; delay 0 refused IllegalArgument

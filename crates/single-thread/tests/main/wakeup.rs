@@ -49,7 +49,7 @@ forward_executor!(Counted, 0);
 fn asleep() -> Counted {
     let executor: Counted = Builder::new().build().unwrap();
     ok(executor.submit(|| Local::current().unwrap().schedule(HOUR, || ())));
-    at_rest(|| executor.iterations());
+    at_rest(|| executor.executor_snapshot().iterations);
     executor
 }
 
@@ -91,7 +91,7 @@ fn lazy_tasks_and_later_timers_leave_the_loop_asleep_until_they_pile_up() {
 fn even_a_lazy_task_wakes_the_default_executor() {
     let (executor, trace) = (DefaultEventExecutor::new(), Trace::default());
     crate::settle(&executor);
-    at_rest(|| executor.iterations());
+    at_rest(|| executor.executor_snapshot().iterations);
     executor.lazy_execute(trace.task("lazy")).unwrap();
     trace.wait_for("lazy");
 }
