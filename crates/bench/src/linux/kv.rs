@@ -19,10 +19,6 @@ pub(super) fn netloop() -> Outcome<()> {
 
 pub(super) fn redis() -> Outcome<()> {
     let mut redis = Command::new("redis-server");
-    if Command::new(redis.get_program()).arg("--version").output().is_err() {
-        println!("install redis-server");
-        return Ok(());
-    }
     let address = std::net::TcpListener::bind(ANY)?.local_addr()?;
     println!("{address}");
     redis.args(["--bind", "127.0.0.1", "--save", "", "--port", &address.port().to_string()]);

@@ -2,17 +2,18 @@
 //! busy as the server.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::system::{self, Serving};
+use super::report::quantile;
+use super::system::Worker;
 use super::{Scale, protocols};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
 
 pub(super) fn echo<const CONNECTIONS: usize, const SIZE: usize>(
-    server: &Serving,
+    server: &mut Worker,
     scale: Scale,
 ) -> io::Result<f64> {
     let mut streams = connect(server, CONNECTIONS)?;
@@ -23,25 +24,45 @@ pub(super) fn echo<const CONNECTIONS: usize, const SIZE: usize>(
     })
 }
 
-pub(super) fn churn(server: &Serving, scale: Scale) -> io::Result<f64> {
-    let message = noise(64);
-    micros_each(server, scale, |_| exchange(&mut connect(server, 16)?, &message, &message))
+pub(super) fn echo_among_idle(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let mut idle = connect(server, scale.of(10_000) as usize)?;
+    exchange(&mut idle, b"!", b"!")?;
+    echo::<1, 64>(server, scale)
 }
 
-pub(super) fn idle_memory(server: &Serving, scale: Scale) -> io::Result<f64> {
-    let message = noise(64);
-    let visit =
-        |_| connect(server, 1).and_then(|mut it| exchange(&mut it, &message, &message).map(|_| it));
+/// The 99th percentile of a round trip, in microseconds of real time.
+pub(super) fn latency(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let (mut stream, message, mut trips) = (connect(server, 1)?, noise(64), Vec::new());
+    micros_each(server, scale, |round| {
+        trips.truncate(round as usize);
+        let sent = Instant::now();
+        exchange(&mut stream, &message, &message)
+            .inspect(|_| trips.push(sent.elapsed().as_secs_f64() * 1e6))
+    })?;
+    Ok(quantile(trips, 0.99))
+}
+
+pub(super) fn churn(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let (address, message) = (server.address()?, noise(64));
+    micros_each(server, scale, |_| exchange(&mut connect_to(address, 16)?, &message, &message))
+}
+
+pub(super) fn idle_memory(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let (address, message) = (server.address()?, noise(64));
+    let visit = |_| {
+        let mut stream = connect_to(address, 1)?;
+        exchange(&mut stream, &message, &message).map(|_| stream)
+    };
     let _first = visit(0)?;
-    let before = system::resident(server.process)?;
+    let before = server.memory()?;
     let held = (0..scale.of(10_000)).map(visit).collect::<io::Result<Vec<_>>>()?;
-    Ok((system::resident(server.process)? - before) / held.len() as f64)
+    Ok((server.memory()? - before) / held.len() as f64)
 }
 
-pub(super) fn udp_echo(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn udp_echo(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     const IN_FLIGHT: usize = 32;
     let socket = UdpSocket::bind("127.0.0.1:0")?;
-    socket.connect(server.address)?;
+    socket.connect(server.address()?)?;
     socket.set_read_timeout(PATIENCE)?;
     let (message, mut reply) = (noise(64), [0; 128]);
     micros_each(server, scale, |_| {
@@ -54,22 +75,41 @@ pub(super) fn udp_echo(server: &Serving, scale: Scale) -> io::Result<f64> {
     })
 }
 
-pub(super) fn framed<const CONNECTIONS: usize, const DEPTH: usize>(
-    server: &Serving,
+pub(super) fn framed<const CONNECTIONS: usize, const DEPTH: usize, const SIZE: usize>(
+    server: &mut Worker,
     scale: Scale,
 ) -> io::Result<f64> {
-    let frames: Vec<u8> = noise(64 * DEPTH)
-        .chunks(64)
-        .flat_map(|body| [&64u32.to_be_bytes(), body].concat())
-        .collect();
-    let mut streams = connect(server, CONNECTIONS)?;
-    Ok(1e3 * micros_each(server, scale, |_| Ok(exchange(&mut streams, &frames, &frames)? * DEPTH))?)
+    let frame = |body: &[u8]| [&(SIZE as u32).to_be_bytes(), body].concat();
+    let frames: Vec<u8> = noise(SIZE * DEPTH).chunks(SIZE).flat_map(frame).collect();
+    pipelined(server, scale, CONNECTIONS, (&frames, &frames), DEPTH)
 }
 
-pub(super) fn relay(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn lines(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let lines = numbered_lines(512);
+    pipelined(server, scale, 16, (&lines, &lines), 512)
+}
+
+pub(super) fn feed(server: &mut Worker, scale: Scale) -> io::Result<f64> {
+    let burst = protocols::FEED_MESSAGE.repeat(protocols::FEED_BURST);
+    pipelined(server, scale, 1, (b"!", &burst), protocols::FEED_BURST)
+}
+
+/// Nanoseconds for each of the `depth` messages in a reply.
+fn pipelined(
+    server: &mut Worker,
+    scale: Scale,
+    connections: usize,
+    (request, reply): (&[u8], &[u8]),
+    depth: usize,
+) -> io::Result<f64> {
+    let mut streams = connect(server, connections)?;
+    Ok(1e3 * micros_each(server, scale, |_| Ok(exchange(&mut streams, request, reply)? * depth))?)
+}
+
+pub(super) fn relay(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     const CHUNK: usize = 256 * 1024;
     const CHUNKS_PER_ROUND: usize = 64;
-    let backend = TcpListener::bind(protocols::backend_of(server.address))?;
+    let backend = TcpListener::bind(protocols::backend_of(server.address()?))?;
     let (mut sender, chunk, mut received) =
         (connect(server, 1)?.remove(0), noise(CHUNK), vec![0; CHUNK]);
     let mut receiver = backend.accept()?.0;
@@ -86,31 +126,27 @@ pub(super) fn relay(server: &Serving, scale: Scale) -> io::Result<f64> {
     Ok(micros_per_chunk / 1e3 * ((1 << 30) / CHUNK) as f64)
 }
 
-pub(super) fn fan_out(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn fan_out(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     const BURST: usize = 100;
-    let burst: String = (0..BURST).map(|number| format!("{number:063}\n")).collect();
+    let burst = numbered_lines(BURST);
     let mut streams = connect(server, 1 + protocols::MEMBERS)?;
     exchange(&mut streams, b"", protocols::WELCOME)?;
     let (speaker, members) = streams.split_at_mut(1);
-    let round = |_| {
-        speaker[0]
-            .write_all(burst.as_bytes())
-            .and_then(|()| Ok(exchange(members, b"", burst.as_bytes())? * BURST))
-    };
+    let round =
+        |_| speaker[0].write_all(&burst).and_then(|()| Ok(exchange(members, b"", &burst)? * BURST));
     Ok(1e3 * micros_each(server, scale, round)?)
 }
 
 /// What `redis-benchmark -P 64 -t set,get` sends, with the replies checked.
-pub(super) fn kv(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn kv(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     const DEPTH: usize = 64;
     let set = ("*3\r\n$3\r\nSET\r\n$16\r\nkey:__rand_int__\r\n$3\r\nxxx\r\n", "+OK\r\n");
     let get = ("*2\r\n$3\r\nGET\r\n$16\r\nkey:__rand_int__\r\n", "$3\r\nxxx\r\n");
     let batches = [set, get].map(|(request, reply)| (request.repeat(DEPTH), reply.repeat(DEPTH)));
     // redis-server's address is known before it listens.
+    let address = server.address()?;
     (0..2000).find(|_| {
-        TcpStream::connect(server.address)
-            .inspect_err(|_| thread::sleep(Duration::from_millis(5)))
-            .is_ok()
+        TcpStream::connect(address).inspect_err(|_| thread::sleep(Duration::from_millis(5))).is_ok()
     });
     let mut streams = connect(server, 50)?;
     let round = |_| {
@@ -124,14 +160,14 @@ pub(super) fn kv(server: &Serving, scale: Scale) -> io::Result<f64> {
     Ok(1e3 * micros_each(server, scale, round)?)
 }
 
-pub(super) fn tls_echo(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn tls_echo(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     let mut streams = protocols::encrypt(connect(server, 100)?)
         .map_err(|error| io::Error::other(error.to_string()))?;
     let message = noise(64);
     micros_each(server, scale, |_| exchange(&mut streams, &message, &message))
 }
 
-pub(super) fn http(server: &Serving, scale: Scale) -> io::Result<f64> {
+pub(super) fn http(server: &mut Worker, scale: Scale) -> io::Result<f64> {
     let (request, response) = (
         b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n",
         b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello",
@@ -143,10 +179,15 @@ pub(super) fn http(server: &Serving, scale: Scale) -> io::Result<f64> {
 /// Repeats `round`, which returns how many requests it made: first to warm up, and then on the
 /// clock.
 fn micros_each(
-    server: &Serving,
+    server: &mut Worker,
     scale: Scale,
     mut round: impl FnMut(u64) -> io::Result<usize>,
 ) -> io::Result<f64> {
+    let warm_up = match (std::mem::replace(&mut server.is_warm, true), server.is_java) {
+        (false, true) => 3000,
+        (false, false) => 150,
+        (true, _) => 30,
+    };
     let mut run_for = |millis| {
         let (started, cpu, mut requests) = (Instant::now(), server.cpu()?, 0);
         while requests == 0 || started.elapsed() < Duration::from_millis(scale.of(millis)) {
@@ -154,12 +195,16 @@ fn micros_each(
         }
         Ok((server.cpu()? - cpu).as_secs_f64() * 1e6 / requests as f64)
     };
-    run_for(150).and_then(|_: f64| run_for(700))
+    run_for(warm_up).and_then(|_: f64| run_for(150))
 }
 
-fn connect(server: &Serving, count: usize) -> io::Result<Vec<TcpStream>> {
+fn connect(server: &Worker, count: usize) -> io::Result<Vec<TcpStream>> {
+    connect_to(server.address()?, count)
+}
+
+fn connect_to(address: SocketAddr, count: usize) -> io::Result<Vec<TcpStream>> {
     let one = |_| {
-        let stream = TcpStream::connect(server.address)?;
+        let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(PATIENCE)?;
         Ok(stream)
@@ -187,4 +232,8 @@ fn check(reply: &[u8], expected: &[u8]) -> io::Result<()> {
 
 fn noise(len: usize) -> Vec<u8> {
     (0..len as u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
+}
+
+fn numbered_lines(count: usize) -> Vec<u8> {
+    (0..count).flat_map(|number| format!("{number:063}\n").into_bytes()).collect()
 }

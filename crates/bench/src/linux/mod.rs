@@ -1,25 +1,31 @@
-//! Runs the rows. Every measurement gets a fresh process, and the contestants take turns.
+//! Runs the rows. Every contestant has a process of its own, and they take turns.
 
+mod chart;
 mod kv;
 mod load;
+mod netty;
 mod ping_pong;
 mod protocols;
 mod report;
 mod rows;
 mod servers;
+mod submit;
 mod system;
 mod tasks;
 mod timers;
 
 use std::error::Error;
+use std::io;
 
-use report::Results;
-use rows::{Contestant, ROWS, Row};
+use report::{Figures, Samples};
+use rows::{Contestant, Kind, Load, ROWS, Row};
 use system::Worker;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
-const ROUNDS: usize = 5;
+const OPTIONS: [&str; 5] = ["--json", "--smoke", "--table", "--chart", "--worker"];
+const FRESH_ROUNDS: usize = 5;
+const SERVED_ROUNDS: usize = 11;
 
 /// How much of each workload to run.
 #[derive(Clone, Copy)]
@@ -28,94 +34,111 @@ struct Scale {
 }
 
 impl Scale {
+    fn divisor(self) -> u64 {
+        if self.is_smoke { 100 } else { 1 }
+    }
+
     fn of(self, full: u64) -> u64 {
-        if self.is_smoke { (full / 100).max(1) } else { full }
+        (full / self.divisor()).max(1)
     }
 }
 
 pub(crate) fn run(arguments: &[String]) -> Outcome<()> {
     let (flags, words): (Vec<_>, Vec<_>) =
         arguments.iter().map(String::as_str).partition(|it| it.starts_with("--"));
-    if let Some(unknown) =
-        flags.iter().find(|flag| !["--json", "--smoke", "--worker"].contains(flag))
-    {
-        return Err(format!("unknown option {unknown}; the options are --json and --smoke").into());
+    if let Some(unknown) = flags.iter().find(|flag| !OPTIONS.contains(flag)) {
+        let known = OPTIONS[..4].join(", ");
+        return Err(format!("unknown option {unknown}; the options are {known}").into());
     }
-    let scale = Scale { is_smoke: flags.contains(&"--smoke") };
+    let (has, scale) =
+        (|flag| flags.contains(&flag), Scale { is_smoke: flags.contains(&"--smoke") });
+    if has("--table") || has("--chart") {
+        let lines = io::stdin().lines().map(|line| Figures::from_json(&line?));
+        let draw = if has("--chart") { chart::svg } else { report::markdown };
+        print!("{}", draw(&lines.collect::<Outcome<Vec<_>>>()?));
+        return Ok(());
+    }
     system::raise_descriptor_limit()?;
-    if let ([row, contestant], true) = (&words[..], flags.contains(&"--worker")) {
-        return work(find(row)?, contestant, scale);
+    if let ([row, contestant], true) = (&words[..], has("--worker")) {
+        return work(rows::find(row)?, contestant, scale);
     }
 
-    let rows = if words.is_empty() {
-        Ok(ROWS.iter().collect())
-    } else {
-        words.into_iter().map(find).collect::<Outcome<Vec<_>>>()
-    }?;
-    let is_json = flags.contains(&"--json");
-    if !is_json {
+    let chosen = words.into_iter().map(rows::find).collect::<Outcome<Vec<_>>>()?;
+    if !has("--json") {
         println!("{}", report::header());
     }
-    for row in rows {
-        let results = measure(row, scale)?;
-        println!("{}", if is_json { results.to_json() } else { results.to_line() });
+    for row in if chosen.is_empty() { ROWS.iter().collect() } else { chosen } {
+        let figures = measure(row, scale).map_err(|error| format!("{}: {error}", row.name))?;
+        report::progress("");
+        println!("{}", if has("--json") { figures.to_json() } else { figures.to_line() });
     }
     Ok(())
 }
 
-fn find(name: &str) -> Outcome<&'static Row> {
-    let names = || ROWS.iter().map(|row| row.name).collect::<Vec<_>>().join(", ");
-    Ok(ROWS
-        .iter()
-        .find(|row| row.name == name)
-        .ok_or_else(|| format!("no row {name:?}; the rows are {}", names()))?)
-}
-
-fn measure(row: &'static Row, scale: Scale) -> Outcome<Results> {
-    let (mut results, rounds) = (Results::new(row), if scale.is_smoke { 1 } else { ROUNDS });
-    for round in 0..rounds {
-        // Each round starts with another contestant, so that none always follows the same one.
-        for (name, contestant) in
-            row.contestants.iter().cycle().skip(round).take(row.contestants.len())
-        {
-            report::progress(&format!("{} {}/{rounds} {name}", row.name, round + 1));
-            let mut worker = Worker::start(row.name, name, scale)?;
-            let line = worker
-                .first_line()
-                .map_err(|error| format!("{} on {}: {error}", name, row.name))?;
-            if let Some(package) = line.strip_prefix("install ") {
-                results.skip(name, package);
-                continue;
-            }
-            results.add(
-                name,
-                match (contestant, row.load) {
-                    (Contestant::Server(_), Some(load)) => {
-                        let server = worker.serving(line.parse()?);
-                        system::on_load_core(|| load(&server, scale))?
-                    }
-                    _ => line.parse()?,
-                },
-            );
+fn measure(row: &'static Row, scale: Scale) -> Outcome<Figures> {
+    let mut entrants = Vec::new();
+    for &(name, contestant) in row.contestants {
+        match contestant.missing_package()? {
+            Some(package) => eprintln!("{}: skipped {name}; install {package}", row.name),
+            None => entrants.push(Entrant { row, name, worker: None, samples: Vec::new() }),
         }
     }
-    report::progress("");
-    Ok(results)
+    let rounds = match row.kind {
+        _ if scale.is_smoke => 1,
+        Kind::Timed | Kind::ServedAfresh(_) => FRESH_ROUNDS,
+        Kind::Served(_) => SERVED_ROUNDS,
+    };
+    for round in 0..rounds {
+        // Each round starts with another contestant, so that none always follows the same one.
+        for index in (0..entrants.len()).cycle().skip(round).take(entrants.len()) {
+            let name = entrants[index].name;
+            report::progress(&format!("{} {}/{rounds} {name}", row.name, round + 1));
+            entrants[index].sample(scale).map_err(|error| format!("{name}: {error}"))?;
+        }
+    }
+    Ok(Figures::new(row, entrants.into_iter().map(|it| (it.name, it.samples)).collect()))
+}
+
+struct Entrant {
+    row: &'static Row,
+    name: &'static str,
+    /// A server that is warm, and is stopped while the others have their turns.
+    worker: Option<Worker>,
+    samples: Samples,
+}
+
+impl Entrant {
+    fn sample(&mut self, scale: Scale) -> Outcome<()> {
+        let start = || Worker::start(self.row.name, self.name, scale);
+        let serve = |worker: &mut Worker, load: Load| system::on_load_core(|| load(worker, scale));
+        let sample = match self.row.kind {
+            Kind::Timed => start()?.announcement.parse()?,
+            Kind::ServedAfresh(load) => serve(&mut start()?, load)?,
+            Kind::Served(load) => {
+                let mut worker = self.worker.take().map_or_else(start, Worker::resume)?;
+                let sample = serve(&mut worker, load)?;
+                self.worker = Some(worker.suspend()?);
+                sample
+            }
+        };
+        self.samples.push(sample);
+        Ok(())
+    }
 }
 
 /// The other process: prints a figure, or the address of a server that runs until it is killed.
 fn work(row: &Row, contestant: &str, scale: Scale) -> Outcome<()> {
     system::die_with_parent()?;
-    system::pin(system::SERVER_CORE);
-    match row
-        .contestants
-        .iter()
-        .find(|(name, _)| *name == contestant)
-        .ok_or("no such contestant")?
-        .1
-    {
+    let found = row.contestants.iter().find(|(name, _)| *name == contestant);
+    let contestant = found.ok_or("no such contestant")?.1;
+    if !matches!(contestant, Contestant::Netty) {
+        system::pin(system::SERVER_CORE);
+    }
+    match contestant {
         Contestant::Timed(measure) => println!("{}", measure(scale)),
         Contestant::Server(serve) => serve()?,
+        Contestant::Netty => netty::exec(row.name, scale)?,
+        Contestant::Redis => kv::redis()?,
     }
     Ok(())
 }

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread;
 
 use async_bridge::{HyperRuntime, Serve};
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -17,14 +18,19 @@ use tls::rustls::pki_types::pem::PemObject;
 use tls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tls::rustls::{self, ClientConnection, StreamOwned};
 use tls::{TlsServer, TlsSetting};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::broadcast;
-use tokio_util::codec::{Framed, LengthDelimitedCodec};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinHandle;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec, LinesCodec};
 
 use super::Outcome;
 use super::servers::{listen, netloop_serve, tokio_copy, tokio_serve};
 
 pub(super) const MEMBERS: usize = 1000;
+pub(super) const FEED_BURST: usize = 10_000;
+pub(super) const FEED_MESSAGE: [u8; 64] = [b'x'; 64];
 pub(super) const WELCOME: &[u8] = b"welcome\n";
 pub(super) const IDENTITY_VARIABLE: &str = "NETLOOP_BENCH_IDENTITY";
 
@@ -47,19 +53,104 @@ pub(super) fn netloop_framed() -> Outcome<()> {
     }))
 }
 
-/// Flushes only when no frame is ready, and has buffers that take a whole batch.
 pub(super) fn tokio_framed() -> Outcome<()> {
-    tokio_serve(async |stream| {
-        let mut framed = Framed::with_capacity(stream, LengthDelimitedCodec::new(), 64 * 1024);
-        framed.set_backpressure_boundary(64 * 1024);
-        while let Some(frame) = framed.next().await {
-            framed.feed(frame?.freeze()).await?;
-            while let Some(Some(frame)) = framed.next().now_or_never() {
-                framed.feed(frame?.freeze()).await?;
-            }
-            SinkExt::<Bytes>::flush(&mut framed).await?;
+    tokio_serve(|stream| tokio_frames(stream, LengthDelimitedCodec::new(), BytesMut::freeze))
+}
+
+pub(super) fn tokio_lines() -> Outcome<()> {
+    tokio_serve(|stream| tokio_frames(stream, LinesCodec::new(), std::convert::identity))
+}
+
+/// Flushes only when no frame is ready, and has buffers that take a whole batch.
+async fn tokio_frames<C, Reply>(
+    stream: tokio::net::TcpStream,
+    codec: C,
+    reply: impl Fn(C::Item) -> Reply,
+) -> io::Result<()>
+where
+    C: Decoder<Error: Into<BoxError>> + Encoder<Reply, Error: Into<BoxError>>,
+{
+    let mut framed = Framed::with_capacity(stream, codec, 64 * 1024);
+    framed.set_backpressure_boundary(64 * 1024);
+    while let Some(mut frame) = framed.next().await.map(Some) {
+        while let Some(ready) = frame {
+            let reply = reply(ready.map_err(io::Error::other)?);
+            framed.feed(reply).await.map_err(io::Error::other)?;
+            frame = framed.next().now_or_never().flatten();
         }
-        Ok(())
+        framed.flush().await.map_err(io::Error::other)?;
+    }
+    Ok(())
+}
+
+pub(super) fn netloop_lines() -> Outcome<()> {
+    netloop_serve(
+        bootstrap()?.handler(|| Pipeline::new(Lines::new()).on_message(|cx, line| cx.write(line))),
+    )
+}
+
+pub(super) fn netloop_five_stages() -> Outcome<()> {
+    /// Counts the bytes that go by, in both directions.
+    struct Tally(usize);
+    impl Stage<Frame, Frame> for Tally {
+        type In = Frame;
+        type Out = Frame;
+
+        fn inbound<'a>(
+            &mut self,
+            _: &mut MessageContext<'_, '_, Frame>,
+            Inbound(line): Inbound<'a, Frame>,
+        ) -> Result<Option<&'a [u8]>, BoxError> {
+            self.0 += line.len();
+            Ok(Some(line))
+        }
+
+        fn outbound(
+            &mut self,
+            line: &[u8],
+            mut below: impl FnMut(&[u8]) -> Result<(), BoxError>,
+        ) -> Result<(), BoxError> {
+            self.0 += line.len();
+            below(line)
+        }
+    }
+    netloop_serve(bootstrap()?.handler(|| {
+        let counted = Pipeline::new(Lines::new()).stage(Tally(0)).stage(Tally(0));
+        counted.stage(Tally(0)).stage(Tally(0)).stage(Utf8).on_message(|cx, line| cx.write(line))
+    }))
+}
+
+/// A thread that passes a burst of messages to each sink that it is sent.
+fn feeder<Sink: Send + 'static>(write: impl Fn(&Sink) + Send + 'static) -> mpsc::Sender<Sink> {
+    let (sender, sinks) = mpsc::channel();
+    thread::spawn(move || sinks.iter().for_each(|sink| (0..FEED_BURST).for_each(|_| write(&sink))));
+    sender
+}
+
+pub(super) fn netloop_feed() -> Outcome<()> {
+    let feeder = feeder(|channel: &Channel| channel.write(FEED_MESSAGE).unwrap());
+    netloop_serve(bootstrap()?.on_read(move |cx, _| feeder.send(cx.channel()).unwrap()))
+}
+
+/// The messages are passed by value, and all that wait are gathered into one write.
+pub(super) fn tokio_feed() -> Outcome<()> {
+    let feeder = feeder(|sink: &UnboundedSender<_>| sink.send(FEED_MESSAGE).unwrap());
+    tokio_serve(|stream| {
+        let ((mut reader, mut writer), feeder) = (stream.into_split(), feeder.clone());
+        let (sink, mut messages) = tokio::sync::mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while reader.read_u8().await.is_ok() {
+                feeder.send(sink.clone()).unwrap();
+            }
+        });
+        async move {
+            let mut batch = Vec::new();
+            while messages.recv_many(&mut batch, FEED_BURST).await > 0 {
+                writer.write_all(batch.as_flattened()).await?;
+                batch.clear();
+            }
+            Ok(())
+        }
     })
 }
 
@@ -88,12 +179,15 @@ pub(super) fn tokio_relay<const BUFFER: usize>() -> Outcome<()> {
 
 /// One direction of one connection, with blocking calls.
 pub(super) fn bare_relay() -> Outcome<()> {
-    let client = listen()?.accept()?.0;
+    listen()?.incoming().try_for_each(|client| splice_all(&client?))
+}
+
+fn splice_all(client: &TcpStream) -> Outcome<()> {
     let (backend, (reader, writer)) =
         (TcpStream::connect(backend_of(client.local_addr()?))?, io::pipe()?);
     backend.set_nodelay(true)?;
     let capacity = fcntl_setpipe_size(&reader, 1 << 20)?;
-    while let mut left @ 1.. = splice(&client, None, &writer, None, capacity, SpliceFlags::empty())?
+    while let mut left @ 1.. = splice(client, None, &writer, None, capacity, SpliceFlags::empty())?
     {
         while left > 0 {
             left -= splice(&reader, None, &backend, None, left, SpliceFlags::empty())?;
@@ -127,23 +221,28 @@ pub(super) fn tokio_fan_out() -> Outcome<()> {
         let (room, mut messages) = (room.clone(), room.subscribe());
         async move {
             let (own, (reader, mut writer)) = (stream.peer_addr()?, stream.into_split());
-            tokio::spawn(tokio::task::unconstrained(async move {
+            let writing: JoinHandle<io::Result<()>> = tokio::spawn(async move {
+                let mut batch = WELCOME.to_vec();
+                loop {
+                    writer.write_all(&batch).await?;
+                    batch.clear();
+                    let first = messages.recv().await.map_err(io::Error::other)?;
+                    let waiting = std::iter::once(first)
+                        .chain(std::iter::from_fn(|| messages.try_recv().ok()));
+                    waiting
+                        .filter(|(sender, _)| *sender != own)
+                        .for_each(|(_, line)| batch.extend_from_slice(&line));
+                }
+            });
+            tokio::task::unconstrained(async move {
                 let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
                 while let Ok(1..) = reader.read_until(b'\n', &mut line).await {
                     let _ = room.send((own, std::mem::take(&mut line).into()));
                 }
-            }));
-            let mut batch = WELCOME.to_vec();
-            loop {
-                writer.write_all(&batch).await?;
-                batch.clear();
-                let first = messages.recv().await.map_err(io::Error::other)?;
-                let waiting =
-                    std::iter::once(first).chain(std::iter::from_fn(|| messages.try_recv().ok()));
-                waiting
-                    .filter(|(sender, _)| *sender != own)
-                    .for_each(|(_, line)| batch.extend_from_slice(&line));
-            }
+            })
+            .await;
+            writing.abort();
+            Ok(())
         }
     })
 }
@@ -153,13 +252,14 @@ pub(super) fn bare_fan_out() -> Outcome<()> {
     let welcome = |stream: io::Result<TcpStream>| {
         stream.and_then(|mut it| it.write_all(WELCOME).map(|()| it))
     };
-    let mut streams =
-        listen()?.incoming().take(1 + MEMBERS).map(welcome).collect::<io::Result<Vec<_>>>()?;
-    let mut buffer = vec![0; 64 * 1024];
-    while let count @ 1.. = streams[0].read(&mut buffer)? {
-        streams[1..].iter_mut().try_for_each(|member| member.write_all(&buffer[..count]))?;
+    let (listener, mut buffer) = (listen()?, vec![0; 64 * 1024]);
+    loop {
+        let room = listener.incoming().take(1 + MEMBERS).map(welcome);
+        let mut streams = room.collect::<io::Result<Vec<_>>>()?;
+        while let count @ 1.. = streams[0].read(&mut buffer)? {
+            streams[1..].iter_mut().try_for_each(|member| member.write_all(&buffer[..count]))?;
+        }
     }
-    Ok(())
 }
 
 pub(super) fn netloop_tls() -> Outcome<()> {

@@ -1,6 +1,8 @@
 //! Echo servers. Each prints its address, and serves until it is killed.
 
+use std::hint::black_box;
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Once;
 use std::thread;
 
 use mio::{Events, Interest, Poll, Token};
@@ -14,9 +16,37 @@ use super::Outcome;
 use super::tasks::tokio_runtime;
 
 pub(super) const ANY: &str = "127.0.0.1:0";
+const FLOOD: usize = 1000;
 
-pub(super) fn netloop_echo() -> Outcome<()> {
-    echo_on(&NioEventLoopGroup::new()?)
+pub(super) fn netloop_echo<const LOOPS: usize>() -> Outcome<()> {
+    echo_on(&NioEventLoopGroup::builder().threads(LOOPS).build()?)
+}
+
+/// What each task of a flood does.
+fn toil(state: u64) -> u64 {
+    (0..300).fold(black_box(state), |state, _| (state ^ state >> 7).wrapping_mul(31))
+}
+
+pub(super) fn netloop_flooded() -> Outcome<()> {
+    fn again(state: u64) {
+        Local::current().unwrap().execute(move || again(toil(state))).unwrap();
+    }
+    let event_loop = NioEventLoop::new()?;
+    (0..FLOOD).try_for_each(|_| event_loop.execute(|| again(1)))?;
+    echo_on(&event_loop)
+}
+
+pub(super) fn tokio_flooded() -> Outcome<()> {
+    let flood = async || {
+        for _ in std::iter::successors(Some(1), |state| Some(toil(*state))) {
+            tokio::task::yield_now().await;
+        }
+    };
+    let started = Once::new();
+    tokio_serve(|stream| {
+        started.call_once(|| (0..FLOOD).for_each(|_| drop(tokio::spawn(flood()))));
+        tokio_copy::<1024>(stream)
+    })
 }
 
 pub(super) fn netloop_oio_echo() -> Outcome<()> {
@@ -117,7 +147,10 @@ pub(super) fn bare_echo() -> Outcome<()> {
     let (mut streams, mut events, mut buffer) =
         (Slab::new(), Events::with_capacity(1024), vec![0; 128 * 1024]);
     loop {
-        poll.poll(&mut events, None)?;
+        match poll.poll(&mut events, None) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            polled => polled?,
+        }
         for event in &events {
             if event.token() == LISTENER {
                 while let Ok((mut stream, _)) = listener.accept() {

@@ -1,14 +1,15 @@
 //! Processes, cores, CPU time and memory.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Lines, Write};
 use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use rustix::process::{
-    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+    Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal,
+    setrlimit,
 };
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -21,18 +22,27 @@ pub(super) const LOAD_CORE: usize = 1;
 static ALLOWED: LazyLock<CpuSet> =
     LazyLock::new(|| sched_getaffinity(None).expect("a thread can read its own affinity"));
 
-/// Keeps this thread, and those that it starts, on one core. With only one, both share it.
-pub(super) fn pin(core: usize) {
+/// The system's number for one of the two cores. With only one, both are it.
+pub(super) fn core_number(core: usize) -> usize {
     let cores: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| ALLOWED.is_set(cpu)).collect();
+    cores[core % cores.len()]
+}
+
+/// Keeps this thread, and those that it starts, on one core.
+pub(super) fn pin(core: usize) {
     let mut set = CpuSet::new();
-    set.set(cores[core % cores.len()]);
+    set.set(core_number(core));
     sched_setaffinity(None, &set).expect("a thread can narrow its own affinity");
+}
+
+pub(super) fn unpin() {
+    sched_setaffinity(None, &ALLOWED).expect("a thread can restore its own affinity");
 }
 
 pub(super) fn on_load_core<R>(load: impl FnOnce() -> R) -> R {
     pin(LOAD_CORE);
     let outcome = load();
-    sched_setaffinity(None, &ALLOWED).expect("a thread can restore its own affinity");
+    unpin();
     outcome
 }
 
@@ -61,52 +71,78 @@ pub(super) fn resident(process: impl std::fmt::Display) -> io::Result<f64> {
     Ok(kilobytes.ok_or(io::ErrorKind::InvalidData)? * 1024.0)
 }
 
-/// A contestant's process. Dropping this stops it.
-pub(super) struct Worker(Child);
+/// A contestant's process. Dropping this ends it.
+pub(super) struct Worker {
+    child: Child,
+    output: Lines<BufReader<ChildStdout>>,
+    /// Its first line: a figure, or a server's address.
+    pub(super) announcement: String,
+    pub(super) is_java: bool,
+    pub(super) is_warm: bool,
+}
 
 impl Worker {
     pub(super) fn start(row: &str, contestant: &str, scale: Scale) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
         command.args(["--worker", row, contestant]).args(scale.is_smoke.then_some("--smoke"));
         command.env(super::protocols::IDENTITY_VARIABLE, &*super::protocols::IDENTITY);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map(Self)
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let output = BufReader::new(child.stdout.take().expect("it is piped")).lines();
+        let is_java = contestant == "netty";
+        let mut worker =
+            Self { child, output, announcement: String::new(), is_java, is_warm: false };
+        worker.announcement = worker.next_line()?;
+        Ok(worker)
     }
 
-    pub(super) fn first_line(&mut self) -> io::Result<String> {
-        let line = self.0.stdout.as_mut().and_then(|output| BufReader::new(output).lines().next());
-        line.unwrap_or_else(|| Err(io::Error::other("it ended without a result")))
+    pub(super) fn address(&self) -> io::Result<SocketAddr> {
+        self.announcement.parse().map_err(io::Error::other)
     }
 
-    pub(super) fn serving(&self, address: SocketAddr) -> Serving {
-        Serving { address, process: self.0.id() }
+    /// The time that its threads have run for, in the kernel too.
+    pub(super) fn cpu(&self) -> io::Result<Duration> {
+        let mut total = Duration::ZERO;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            // A thread may end between the listing and the reading.
+            let statistics =
+                fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
+            let nanos = statistics.split(' ').next().and_then(|nanos| nanos.parse().ok());
+            total += Duration::from_nanos(nanos.unwrap_or(0));
+        }
+        Ok(total)
+    }
+
+    /// Java's resident size depends on its collector, so it is asked for its live heap.
+    pub(super) fn memory(&mut self) -> io::Result<f64> {
+        if !self.is_java {
+            return resident(self.child.id());
+        }
+        self.child.stdin.as_mut().expect("it is piped").write_all(b"\n")?;
+        self.next_line()?.parse().map_err(io::Error::other)
+    }
+
+    /// Stops it, once it has had a moment to close its last connections.
+    pub(super) fn suspend(self) -> io::Result<Self> {
+        thread::sleep(Duration::from_millis(10));
+        self.signal(Signal::STOP)
+    }
+
+    pub(super) fn resume(self) -> io::Result<Self> {
+        self.signal(Signal::CONT)
+    }
+
+    fn signal(self, signal: Signal) -> io::Result<Self> {
+        kill_process(Pid::from_child(&self.child), signal)?;
+        Ok(self)
+    }
+
+    fn next_line(&mut self) -> io::Result<String> {
+        self.output.next().unwrap_or_else(|| Err(io::Error::other("it ended without a result")))
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
-/// A server under test.
-pub(super) struct Serving {
-    pub(super) address: SocketAddr,
-    pub(super) process: u32,
-}
-
-impl Serving {
-    /// The time that its threads have run for, in the kernel too.
-    pub(super) fn cpu(&self) -> io::Result<Duration> {
-        let of_thread = |thread: io::Result<fs::DirEntry>| {
-            let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
-            statistics
-                .split(' ')
-                .next()
-                .unwrap_or_default()
-                .parse()
-                .map(Duration::from_nanos)
-                .map_err(io::Error::other)
-        };
-        fs::read_dir(format!("/proc/{}/task", self.process))?.map(of_thread).sum()
+        let _ = (self.child.kill(), self.child.wait());
     }
 }

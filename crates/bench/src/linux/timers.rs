@@ -8,7 +8,7 @@ use std::task::{Context, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nio_loop::prelude::{Completer, Execute, Local};
+use nio_loop::prelude::{Completer, Execute, Local, Promise, Schedule};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
@@ -16,23 +16,25 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::time::DelayQueue;
 
 use super::Scale;
-use super::report::median;
-use super::system::{own_cpu, resident};
+use super::report::quantile;
+use super::submit::from_load_core;
+use super::system::{LOAD_CORE, own_cpu, pin, resident};
 use super::tasks::{Bare, add, bare, default_loop, tokio_runtime, until_done, verify};
 
 const PENDING: u64 = 1_000_000;
-const CANCELS: u64 = 5_000_000;
-const CANCEL_LAG: usize = 1000;
+const REMOTE: u64 = 200_000;
 const SHORT: Duration = Duration::from_micros(200);
 const SHORT_TIMERS: u64 = 500;
 
 type Queue = DelayQueue<Box<dyn FnOnce()>>;
 
-/// Scattered evenly below `span`.
+/// Scattered evenly below `end`.
+fn below(number: u64, end: u64) -> u64 {
+    ((u128::from(number.wrapping_mul(0x9E37_79B9_7F4A_7C15)) * u128::from(end)) >> 64) as u64
+}
+
 fn scatter(number: u64, span: Duration) -> Duration {
-    Duration::from_nanos(
-        ((u128::from(number.wrapping_mul(0x9E37_79B9_7F4A_7C15)) * span.as_nanos()) >> 64) as u64,
-    )
+    Duration::from_nanos(below(number, span.as_nanos() as u64))
 }
 
 /// A time-out that will not come: one to two minutes.
@@ -63,45 +65,65 @@ fn armed(number: u64) -> Pin<Box<Sleep>> {
     timer
 }
 
-/// Times `replace`, which sets a timer in the place of one made 1,000 earlier.
-fn time_cancels<Id>(
-    scale: Scale,
-    mut pending: Vec<Id>,
-    mut replace: impl FnMut(&mut Id, u64),
-) -> f64 {
-    let (count, started) = (scale.of(CANCELS), Instant::now());
-    let from = pending.len() - CANCEL_LAG;
-    for (number, slot) in (0..count).zip((from..from + CANCEL_LAG).cycle()) {
-        replace(&mut pending[slot], number);
-    }
-    started.elapsed().as_nanos() as f64 / count as f64
+/// How many timers are pending, and how many are replaced: each by the one made `lag` later, or in
+/// random order.
+#[derive(Clone, Copy)]
+pub(super) struct Churn {
+    pending: u64,
+    lag: Option<usize>,
+    cancels: u64,
 }
 
-pub(super) fn netloop_cancel(scale: Scale) -> f64 {
+pub(super) const RECENT: Churn = Churn { pending: PENDING, lag: Some(1000), cancels: 5_000_000 };
+pub(super) const FEW: Churn = Churn { pending: 10, lag: Some(10), cancels: 2_000_000 };
+pub(super) const RANDOM: Churn = Churn { pending: 10_000_000, lag: None, cancels: 1_000_000 };
+
+impl Churn {
+    fn fill<Id>(self, scale: Scale, set: impl FnMut(u64) -> Id) -> Vec<Id> {
+        (0..scale.of(self.pending).max(self.lag.unwrap_or(0) as u64)).map(set).collect()
+    }
+
+    fn time<Id>(
+        self,
+        scale: Scale,
+        mut pending: Vec<Id>,
+        mut replace: impl FnMut(&mut Id, u64),
+    ) -> f64 {
+        let (count, len, started) = (scale.of(self.cancels), pending.len(), Instant::now());
+        let recent = (len - self.lag.unwrap_or(1)..len).cycle();
+        for (number, recent) in (0..count).zip(recent) {
+            let slot = if self.lag.is_some() { recent } else { below(number, len as u64) as usize };
+            replace(&mut pending[slot], number);
+        }
+        let elapsed = started.elapsed();
+        std::mem::forget(pending);
+        elapsed.as_nanos() as f64 / count as f64
+    }
+}
+
+pub(super) fn netloop_cancel(scale: Scale, churn: Churn) -> f64 {
     on_netloop(move |local| {
         let set = |number| local.schedule(distant(number), add(number));
-        time_cancels(scale, (0..scale.of(PENDING)).map(set).collect(), |id, number| {
+        churn.time(scale, churn.fill(scale, set), |id, number| {
             assert!(local.cancel(std::mem::replace(id, set(number))));
         })
     })
 }
 
-pub(super) fn tokio_cancel(scale: Scale) -> f64 {
+pub(super) fn tokio_cancel(scale: Scale, churn: Churn) -> f64 {
     on_tokio(|| {
-        time_cancels(scale, (0..scale.of(PENDING)).map(armed).collect(), |timer, number| {
+        churn.time(scale, churn.fill(scale, armed), |timer, number| {
             timer.set(sleep(distant(number)));
             arm(timer.as_mut());
         })
     })
 }
 
-pub(super) fn queue_cancel(scale: Scale) -> f64 {
+pub(super) fn queue_cancel(scale: Scale, churn: Churn) -> f64 {
     on_tokio(|| {
         let mut queue = Queue::new();
-        let pending = (0..scale.of(PENDING))
-            .map(|number| queue.insert(Box::new(add(number)), distant(number)))
-            .collect();
-        time_cancels(scale, pending, |key, number| {
+        let pending = churn.fill(scale, |it| queue.insert(Box::new(add(it)), distant(it)));
+        churn.time(scale, pending, |key, number| {
             let old = std::mem::replace(key, queue.insert(Box::new(add(number)), distant(number)));
             queue.remove(&old);
         })
@@ -109,11 +131,64 @@ pub(super) fn queue_cancel(scale: Scale) -> f64 {
 }
 
 /// A fresh clock read and a store, with no ordering at all.
-pub(super) fn bare_cancel(scale: Scale) -> f64 {
+pub(super) fn bare_cancel(scale: Scale, churn: Churn) -> f64 {
     let set = |number| (Instant::now() + distant(number), bare(number));
-    time_cancels(scale, (0..scale.of(PENDING)).map(set).collect(), |slot, number| {
-        *black_box(slot) = set(number)
-    })
+    churn.time(scale, churn.fill(scale, set), |slot, number| *black_box(slot) = set(number))
+}
+
+/// Sets every timer, and cancels them all in another order. `settle` waits for the loop.
+fn time_remote<Id>(
+    scale: Scale,
+    set: impl Fn(u64) -> Id,
+    cancel: impl Fn(Id),
+    settle: impl Fn(u64),
+) -> f64 {
+    const PRIME: u64 = 104_729;
+    let (count, started) = (scale.of(REMOTE), Instant::now());
+    let mut pending: Vec<_> = (0..count).map(set).map(Some).collect();
+    settle(count);
+    (0..count)
+        .for_each(|number| cancel(pending[(number * PRIME % count) as usize].take().unwrap()));
+    settle(0);
+    started.elapsed().as_nanos() as f64 / count as f64
+}
+
+pub(super) fn netloop_remote(scale: Scale) -> f64 {
+    let event_loop = default_loop();
+    pin(LOAD_CORE);
+    let set = |number| event_loop.schedule(distant(number), add(number));
+    let pending = || event_loop.submit(|| Local::current().unwrap().len() as u64).wait().unwrap();
+    time_remote(
+        scale,
+        set,
+        |timer: Promise<()>| assert!(timer.cancel()),
+        |left| while pending() != left {},
+    )
+}
+
+/// Only a task can run a closure at a deadline, so each timer is one.
+pub(super) fn tokio_remote(scale: Scale) -> f64 {
+    let (runtime, (finish, finished)) = (tokio_runtime(), tokio::sync::oneshot::channel());
+    let set = |number| {
+        let deadline = Instant::now() + distant(number);
+        runtime.spawn(async move {
+            tokio::time::sleep_until(deadline.into()).await;
+            add(number)();
+        })
+    };
+    let settle = |left| {
+        let metrics = runtime.metrics();
+        while metrics.global_queue_depth() > 0 || metrics.num_alive_tasks() as u64 != left {
+            thread::sleep(Duration::from_micros(100));
+        }
+    };
+    let mut nanos = 0.0;
+    let produce = || {
+        nanos = time_remote(scale, set, |timer| timer.abort(), settle);
+        finish.send(()).unwrap();
+    };
+    from_load_core(produce, || runtime.block_on(finished).unwrap());
+    nanos
 }
 
 /// CPU time for each timer, from scheduling to firing.
@@ -224,7 +299,7 @@ fn median_lateness(scale: Scale, mut wait: impl FnMut()) -> f64 {
         wait();
         lateness(set)
     };
-    median((0..scale.of(SHORT_TIMERS)).map(sample).collect())
+    quantile((0..scale.of(SHORT_TIMERS)).map(sample).collect(), 0.5)
 }
 
 pub(super) fn netloop_late(scale: Scale) -> f64 {
@@ -235,7 +310,7 @@ pub(super) fn netloop_late(scale: Scale) -> f64 {
             if samples.len() < count {
                 next(samples, count, done)
             } else {
-                _ = done.succeed(median(samples))
+                _ = done.succeed(quantile(samples, 0.5))
             }
         });
     }
