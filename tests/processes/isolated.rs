@@ -2,69 +2,24 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
-use std::{env, fmt, thread};
+use std::process::Stdio;
+use std::{env, thread};
 
 use nio_loop::channel::transport::Transport;
 use nio_loop::prelude::*;
 use oio_loop::ThreadPerChannelEventLoopGroup;
-use test_support::{Trace, at_rest, connect, done, eventually, fail, ok, ping};
-use tracing::{Event, Level, Metadata, span};
+use test_support::{connect, done, eventually, ok, ping};
+use tracing::Level;
+
+use crate::child::{capture_logs, child, in_child};
 
 const ANY: &str = "127.0.0.1:0";
-
-/// The command that runs the calling test again, or `None` if this is that second run.
-fn child() -> Option<Command> {
-    env::var_os("NETLOOP_TEST_CHILD").is_none().then(|| {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command
-            .args(["--exact", "--nocapture", thread::current().name().unwrap()])
-            .env("NETLOOP_TEST_CHILD", "1");
-        command
-    })
-}
-
-fn in_child(test: fn()) {
-    let Some(mut child) = child() else { return test() };
-    let output = child.output().unwrap();
-    assert!(
-        output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed"),
-        "{output:?}"
-    );
-}
 
 /// Makes `SIGPIPE` end the process, as it would a C program.
 #[allow(unsafe_code)]
 fn restore_sigpipe() {
     // SAFETY: this restores the default action, and installs no handler.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-}
-
-/// Records the events at `level` and above, from every thread.
-fn capture_logs(level: Level) -> Trace {
-    struct Logs(Trace, Level);
-    impl tracing::Subscriber for Logs {
-        fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-            metadata.is_event() && *metadata.level() <= self.1
-        }
-        fn event(&self, event: &Event<'_>) {
-            let mut fields = Vec::new();
-            event.record(&mut |_: &tracing::field::Field, value: &dyn fmt::Debug| {
-                fields.push(format!("{value:?}"))
-            });
-            self.0.log(fields.join(" "));
-        }
-        fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-            unreachable!("spans are not enabled")
-        }
-        fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-        fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-        fn enter(&self, _: &span::Id) {}
-        fn exit(&self, _: &span::Id) {}
-    }
-    let trace = Trace::default();
-    tracing::subscriber::set_global_default(Logs(trace.clone(), level)).unwrap();
-    trace
 }
 
 #[test]
@@ -148,22 +103,6 @@ fn a_relay_splices_bulk_data_and_survives_a_closed_peer_without_sigpipe() {
 }
 
 #[test]
-fn the_logging_stage_logs_both_directions_with_each_message_on_one_line() {
-    in_child(|| {
-        use pipeline::{FixedLength, Logging, Pipeline};
-        let logs = capture_logs(Level::DEBUG);
-        let logged = Pipeline::new(FixedLength::new(3).unwrap()).stage(Logging::new());
-        let mut channel = EmbeddedChannel::new(logged.on_message(|cx, _| cx.write(b"ok\r")));
-        channel.write_inbound("a\nb");
-        let id = channel.channel().id();
-        assert!(
-            logs.lines().ends_with(&[format!(r"read a\nb {id}"), format!(r"write ok\r {id}")]),
-            "{logs:?}"
-        );
-    });
-}
-
-#[test]
 fn a_late_wake_up_never_writes_to_a_reused_descriptor() {
     in_child(|| {
         let event_loop = NioEventLoop::new().unwrap();
@@ -197,32 +136,5 @@ fn dropping_the_last_handle_leaves_no_thread_or_descriptor() {
         serve(NioEventLoopGroup::new().unwrap());
         serve(ThreadPerChannelEventLoopGroup::new());
         eventually(|| count() == before);
-    });
-}
-
-#[test]
-fn life_cycle_and_unhandled_faults_are_logged_with_a_peers_text_kept_on_one_line() {
-    in_child(|| {
-        let (event_loop, logs) = (NioEventLoop::new().unwrap(), capture_logs(Level::DEBUG));
-        let server = ServerBootstrap::new(&event_loop)
-            .on_read(|cx, bytes| cx.fail(String::from_utf8_lossy(bytes)))
-            .bind(ANY)
-            .unwrap();
-        event_loop.execute(|| fail("task")).unwrap();
-        connect(server.local_addr()).write_all(b"one\ntwo").unwrap();
-        eventually(|| logs.lines().iter().any(|line| line.starts_with("channel failed")));
-        drop((server, event_loop));
-        let logs = at_rest(|| logs.lines()).join("\n");
-        for expected in [
-            "started",
-            "listening",
-            "user code panicked",
-            "channel active",
-            r#""one\ntwo""#,
-            "shutting down",
-            "terminated",
-        ] {
-            assert!(logs.contains(expected), "no {expected} in:\n{logs}");
-        }
     });
 }

@@ -1,12 +1,17 @@
 //! Tests that need a process of their own: the examples, and what changes limits or signals.
 #![cfg(target_os = "linux")]
 
+mod child;
 #[cfg(feature = "real-clients")]
 mod clients;
+#[path = "../counting.rs"]
+mod counting;
 mod examples;
 mod isolated;
+mod logs;
 mod protocols;
 mod running;
+mod soak;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

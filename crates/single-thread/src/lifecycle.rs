@@ -7,6 +7,7 @@
 //! - S3. The loop closes the gate and waits for that count to reach zero before its last drain.
 //!   Otherwise a task could be accepted and then never run.
 //! - S4. The gate closes before the state says "shutdown", so whoever sees that state is refused.
+//! - S5. The state is released and acquired, so whoever sees "terminated" sees what every task did.
 
 use std::sync::PoisonError;
 
@@ -103,7 +104,7 @@ impl Lifecycle {
         if state >= State::Shutdown {
             self.gate.fetch_or(CLOSED, Ordering::Relaxed); // S4
         }
-        self.state.fetch_max(state as u8, Ordering::Release); // S1
+        self.state.fetch_max(state as u8, Ordering::Release); // S1, S5
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Grace>> {

@@ -167,3 +167,19 @@ fn racing_requests_start_one_thread_and_publish_one_grace() {
         assert_eq!(lifecycle.state(), State::ShuttingDown);
     });
 }
+
+#[test]
+fn termination_is_final_and_shows_what_the_tasks_did() {
+    loom::model(|| {
+        let shared = Arc::new((Lifecycle::new(), AtomicBool::new(false)));
+        let ((lifecycle, has_run), for_loop) = (&*shared, shared.clone());
+        let event_loop = thread::spawn(move || {
+            for_loop.1.store(true, Ordering::Relaxed);
+            for_loop.0.advance(State::Terminated);
+        });
+        assert!(!lifecycle.has_reached(State::Terminated) || has_run.load(Ordering::Relaxed));
+        lifecycle.advance(State::Shutdown);
+        event_loop.join().unwrap();
+        assert_eq!(lifecycle.state(), State::Terminated);
+    });
+}

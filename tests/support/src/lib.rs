@@ -237,3 +237,8 @@ pub fn ping(stream: &mut (impl Read + Write)) {
     stream.write_all(b"ping").unwrap();
     assert_eq!(read(stream, 4), b"ping");
 }
+
+/// How far a long test should go: the number in the variable `name`, if that is set.
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |it| it.parse().expect("the variable is a whole number"))
+}

@@ -114,7 +114,7 @@ pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(),
         return Err(RegisterError::NotMovable);
     }
     let mut turn = Turn::new(Context::new(state, &home), handler);
-    turn.call(|handler, cx| handler.on_unregistered(cx));
+    turn.call_regardless(|handler, cx| handler.on_unregistered(cx));
     turn.cx.leave_loop();
     drop(turn);
 

@@ -85,7 +85,7 @@ impl<'a> Turn<'a> {
     #[inline(never)]
     fn deliver_events(&mut self) {
         if !mem::replace(&mut self.cx.state.told_registered, true) {
-            self.call(|handler, cx| handler.on_registered(cx));
+            self.call_regardless(|handler, cx| handler.on_registered(cx));
         }
         self.cx.take_mail();
         for _ in 0..self.cx.state.extras.as_ref().map_or(0, |extras| extras.events.len()) {

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod closing;
+mod overload;
 mod reading;
 mod stages;
 mod writing;

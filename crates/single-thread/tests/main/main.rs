@@ -3,6 +3,7 @@
 mod groups;
 mod queues;
 mod shutdown;
+mod snapshots;
 mod timers;
 mod traces;
 mod wakeup;
