@@ -6,6 +6,10 @@
 mod resp;
 
 libfuzzer_sys::fuzz_target!(|case: ([u8; 3], &[u8])| {
-    let show = |words: resp::Words<'_>| format!("{:?}", words.collect::<Vec<_>>()).into_bytes();
-    netloop_fuzz::decode_either_way(resp::Resp::default, show, case.1, &case.0);
+    netloop_fuzz::decode_either_way::<resp::Resp>(
+        Default::default,
+        |words| format!("{:?}", words.collect::<Vec<_>>()).into_bytes(),
+        case.1,
+        &case.0,
+    );
 });
