@@ -102,9 +102,15 @@ impl Replies {
         cx.write_shared(behind.into());
     }
 
-    /// From a job's reply, the ending comes at that reply's place in the line: now.
+    /// From a job's reply, a close comes at that reply's place in the line: now. Any other ending
+    /// waits, and so must what the reply does after it.
     pub(crate) fn end_with(&mut self, cx: &mut Context<'_>, ending: Ending, is_close: bool) {
-        if self.is_replying && is_close { (ending.act)(cx) } else { self.endings.push(ending) }
+        if self.is_replying && is_close {
+            (ending.act)(cx);
+        } else {
+            self.is_replying = false;
+            self.endings.push(ending);
+        }
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use pipeline::channel::{ByteStage, Flow};
 use pipeline::prelude::*;
 use test_support::{eventually, fail, secs};
 
@@ -112,4 +113,29 @@ fn work_runs_elsewhere_and_a_panic_fails_the_channel_at_its_place() {
     });
     assert_eq!(output, b"a worker-0\nb worker-1\n");
     assert_eq!(end(&mut channel), r#"panicked: "x""#);
+}
+
+#[test]
+fn what_a_reply_writes_after_adding_a_stage_passes_through_it() {
+    struct Upper;
+    impl ByteStage for Upper {
+        fn inbound(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> Result<Flow, BoxError> {
+            plain.extend(wire);
+            Ok(Flow::Open)
+        }
+
+        fn outbound(&mut self, plain: &[u8], wire: &mut Vec<u8>) -> Result<usize, BoxError> {
+            wire.extend(plain.to_ascii_uppercase());
+            Ok(plain.len())
+        }
+    }
+    let mut channel = EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(|cx, _| {
+        cx.reply_when(Promise::<()>::succeeded(()), |cx, _| {
+            cx.write(b"go ahead");
+            cx.start_tls(Upper);
+            cx.write(b"secret");
+        });
+    }));
+    channel.write_inbound("starttls\n");
+    assert_eq!(channel.read_outbound().escape_ascii().to_string(), r"go ahead\nSECRET\n");
 }
