@@ -119,8 +119,16 @@ impl Replies {
     }
 
     pub(crate) fn set_user_paused(&mut self, cx: &mut Context<'_>, paused: bool) {
-        (self.user_paused, self.has_paused) = (paused, true);
+        (self.user_paused, self.has_paused) = (paused, !paused);
         self.regulate(cx);
+    }
+
+    /// Precedes decoding, which a resume through a handle may have let in too soon.
+    #[inline]
+    pub(crate) fn before_read(&mut self, cx: &mut Context<'_>) {
+        if self.has_paused {
+            self.regulate(cx);
+        }
     }
 
     /// Follows each call of the handler.
@@ -161,14 +169,18 @@ impl Replies {
     }
 
     fn regulate(&mut self, cx: &mut Context<'_>) {
+        // The channel was resumed directly. That undoes the handler's pause, but not the limits.
+        if self.has_paused && !cx.is_paused() {
+            (self.user_paused, self.has_paused) = (false, false);
+        }
         let must_pause = self.user_paused
             || self.is_ending()
             || self.jobs.len() >= self.max_jobs
             || self.held > MAX_HELD;
         match (std::mem::replace(&mut self.has_paused, must_pause), must_pause) {
-            (_, true) => cx.pause(),
+            (false, true) => cx.pause(),
             (true, false) => cx.resume(),
-            (false, false) => {}
+            _ => {}
         }
     }
 }

@@ -143,3 +143,30 @@ fn another_thread_writes_messages_with_a_codec_of_its_own() {
     std::thread::spawn(move || Lines::new().write_to(&handle, b"news").unwrap()).join().unwrap();
     assert_eq!(channel.read_outbound(), b"news\n");
 }
+
+#[test]
+fn a_resume_through_a_handle_lasts() {
+    let mut channel =
+        EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(|cx, line| match line {
+            b"pause" => cx.pause(),
+            _ => cx.write(line),
+        }));
+    channel.write_inbound("pause\na\n");
+    channel.channel().execute(|cx| cx.resume());
+    channel.channel().fire_event(());
+    assert_eq!(channel.read_outbound(), b"a\n");
+    channel.write_inbound("b\n");
+    assert_eq!(channel.read_outbound(), b"b\n");
+}
+
+#[test]
+fn a_pause_outlasts_its_pipeline_until_it_is_resumed() {
+    let mut channel = EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(|cx, _| {
+        cx.pause();
+        cx.replace_handler(|| Pipeline::new(Lines::new()).on_message(|cx, line| cx.write(line)));
+    }));
+    channel.write_inbound("upgrade\na\n");
+    assert_eq!(channel.read_outbound(), b"");
+    channel.channel().execute(|cx| cx.resume());
+    assert_eq!(channel.read_outbound(), b"a\n");
+}
