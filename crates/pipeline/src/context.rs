@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use channel::{BoxError, ByteStage, ChannelHandler, Context};
+use channel::{BoxError, ByteStage, Channel, ChannelHandler, Context, ToAddress};
 use executor_core::{EventExecutorGroup, Execute, Promise, PromiseError};
 
 use crate::Message;
@@ -128,6 +128,21 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
     pub fn start_tls(&mut self, stage: impl ByteStage) {
         let ending = Ending { act: Box::new(|cx| cx.add_stage(stage)), refuses_unread: true };
         self.replies.end_with(self.channel, ending, false);
+    }
+
+    /// [`Context::relay`], after this message and the outstanding replies. `other` gets the bytes
+    /// that have not been decoded.
+    pub fn relay(&mut self, other: &Channel) {
+        let other = other.unowned();
+        self.end(false, move |cx| cx.relay(&other));
+    }
+
+    /// [`Context::relay_to`], in the same way as [`relay`](Self::relay).
+    pub fn relay_to(&mut self, address: impl ToAddress) {
+        match address.to_address() {
+            Ok(address) => self.end(false, |cx| cx.relay_to(address)),
+            Err(error) => self.fail(error),
+        }
     }
 
     fn end(&mut self, is_close: bool, act: impl FnOnce(&mut Context<'_>) + Send + 'static) {

@@ -142,14 +142,16 @@ impl Replies {
 
     fn act(&mut self, cx: &mut Context<'_>, unread: usize) {
         if self.jobs.is_empty() {
-            for ending in std::mem::take(&mut self.endings) {
+            let endings = std::mem::take(&mut self.endings);
+            // First, since an ending may pause the channel for reasons of its own.
+            self.regulate(cx);
+            for ending in endings {
                 if ending.refuses_unread && unread > 0 {
                     cx.fail(FrameError::BytesBeforeHandshake)
                 } else {
                     (ending.act)(cx)
                 }
             }
-            self.regulate(cx);
         }
     }
 

@@ -170,3 +170,36 @@ fn a_pause_outlasts_its_pipeline_until_it_is_resumed() {
     channel.channel().execute(|cx| cx.resume());
     assert_eq!(channel.read_outbound(), b"a\n");
 }
+
+#[test]
+fn a_relay_gets_the_undecoded_bytes_and_follows_the_outstanding_replies() {
+    let (mut backend, (job, promise)) =
+        (EmbeddedChannel::builder().build().unwrap(), Promise::<()>::pending());
+    let (other, mut promise) = (backend.channel().clone(), Some(promise));
+    let mut client = EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(move |cx, _| {
+        if let Some(promise) = promise.take() {
+            cx.reply_when(promise, |cx, _| cx.write(b"connected"));
+            cx.relay(&other);
+        }
+    }));
+    client.write_inbound("connect\nearly\ndata");
+    backend.run_pending_tasks();
+    job.succeed(());
+    client.run_pending_tasks();
+    backend.write_inbound("answer");
+    assert_eq!(backend.read_outbound(), b"early\ndata");
+    assert_eq!(client.read_outbound(), b"connected\nanswer");
+}
+
+#[test]
+fn nothing_is_decoded_while_a_relay_connects() {
+    let seen = Counter::default();
+    let count = seen.clone();
+    let mut client = EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(move |cx, _| {
+        count.add(1);
+        cx.relay_to("local:nobody");
+    }));
+    client.write_inbound("connect\nearly\n");
+    assert_eq!(end(&mut client), "cannot connect to local:nobody: connection refused");
+    assert_eq!(seen.get(), 1);
+}
