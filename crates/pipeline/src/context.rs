@@ -7,7 +7,7 @@ use channel::{BoxError, ByteStage, Channel, ChannelHandler, Context, ToAddress};
 use executor_core::{EventExecutorGroup, Execute, Promise, PromiseError};
 
 use crate::Message;
-use crate::replies::{Ending, Finished, Replies};
+use crate::replies::{Answer, Ending, Finished, Replies};
 
 /// A [`Context`] that writes messages of kind `Out`.
 ///
@@ -21,6 +21,9 @@ pub struct MessageContext<'a, 'b, Out: Message> {
 
 pub(crate) trait Encode<Out: Message> {
     fn encode_into(&mut self, message: Out::Of<'_>, output: &mut Vec<u8>) -> Result<(), BoxError>;
+
+    /// How many stages a message passes on its way down.
+    fn depth(&self) -> usize;
 }
 
 pub(crate) type Reply<Out> = Box<dyn FnOnce(&mut MessageContext<'_, '_, Out>) + Send>;
@@ -72,9 +75,11 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         reply: impl FnOnce(&mut MessageContext<'_, '_, Out>, Result<T, E>) + Send + 'static,
     ) {
         let (number, channel) = (self.replies.add_job(self.channel), self.channel.channel());
+        let depth = self.encoder.depth();
         promise.on_complete(move |outcome| {
             let reply: Reply<Out> = Box::new(|cx| reply(cx, outcome));
-            channel.fire_event(Finished { number, reply: Box::new(reply) });
+            channel
+                .fire_event(Finished { number, reply: Answer { depth, reply: Box::new(reply) } });
         });
     }
 

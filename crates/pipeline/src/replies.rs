@@ -29,7 +29,7 @@ pub struct Replies {
 }
 
 struct Job {
-    reply: Option<Box<dyn Any + Send>>,
+    reply: Option<Answer>,
     /// What was written after this job was started, and before the next was.
     behind: Vec<u8>,
 }
@@ -42,6 +42,14 @@ pub(crate) struct Ending {
 /// The event that a job sends back to its channel.
 pub(crate) struct Finished {
     pub(crate) number: u64,
+    pub(crate) reply: Answer,
+}
+
+/// A job's reply, for the layer that started the job. Public for the same reason as [`Replies`].
+#[allow(missing_debug_implementations)]
+pub struct Answer {
+    /// How many stages lie below that layer.
+    pub(crate) depth: usize,
     pub(crate) reply: Box<dyn Any + Send>,
 }
 
@@ -89,7 +97,7 @@ impl Replies {
         }
     }
 
-    pub(crate) fn begin_front(&mut self) -> Option<Box<dyn Any + Send>> {
+    pub(crate) fn begin_front(&mut self) -> Option<Answer> {
         let reply = self.jobs.front_mut()?.reply.take()?;
         self.is_replying = true;
         Some(reply)

@@ -5,7 +5,6 @@ use std::fmt;
 
 use channel::{BoxError, ChannelHandler, ChannelTimer, CloseReason, Context};
 
-use crate::context::Reply;
 use crate::idle::IdleTimers;
 use crate::replies::{Finished, Replies};
 use crate::{Decoded, FrameError, MessageContext, MessageHandler, Stack};
@@ -87,9 +86,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
     fn finish_jobs(&mut self, cx: &mut Context<'_>, finished: Finished) {
         self.replies.record(finished);
         while let Some(reply) = self.replies.begin_front() {
-            if let Ok(reply) = reply.downcast::<Reply<S::Out>>() {
-                reply(&mut MessageContext::new(cx, &mut self.replies, &mut self.stack));
-            }
+            self.stack.answer(cx, &mut self.replies, reply);
             self.replies.end_front(cx);
         }
         self.replies.settle(cx, self.unread);

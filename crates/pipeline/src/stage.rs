@@ -2,8 +2,8 @@
 
 use channel::{BoxError, Context};
 
-use crate::context::Encode;
-use crate::replies::Replies;
+use crate::context::{Encode, Reply};
+use crate::replies::{Answer, Replies};
 use crate::{Codec, Decoded, Describe, Frame, Message, MessageContext, Text};
 
 /// Turns the messages `In` and `Out` of the layer below into others, or watches them go by.
@@ -135,7 +135,13 @@ pub trait Stack: 'static {
     type Out: Message;
 
     #[doc(hidden)]
+    const DEPTH: usize;
+
+    #[doc(hidden)]
     fn start(&mut self, cx: &mut Context<'_>);
+
+    #[doc(hidden)]
+    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer);
 
     #[doc(hidden)]
     fn pull<'a>(
@@ -158,7 +164,13 @@ impl<C: Codec> Stack for C {
     type In = C::In;
     type Out = C::Out;
 
+    const DEPTH: usize = 0;
+
     fn start(&mut self, _: &mut Context<'_>) {}
+
+    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
+        answer_on(self, cx, replies, answer);
+    }
 
     #[inline(always)]
     fn pull<'a>(
@@ -189,9 +201,19 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
     type In = S::In;
     type Out = S::Out;
 
+    const DEPTH: usize = Below::DEPTH + 1;
+
     fn start(&mut self, cx: &mut Context<'_>) {
         self.0.start(cx);
         self.1.on_active(cx);
+    }
+
+    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
+        if answer.depth == Self::DEPTH {
+            answer_on(self, cx, replies, answer);
+        } else {
+            self.0.answer(cx, replies, answer);
+        }
     }
 
     #[inline(always)]
@@ -234,5 +256,16 @@ impl<S: Stack> Encode<S::Out> for S {
         output: &mut Vec<u8>,
     ) -> Result<(), BoxError> {
         self.push(message, output)
+    }
+
+    fn depth(&self) -> usize {
+        S::DEPTH
+    }
+}
+
+/// Runs a job's reply with a context that writes to the top of `stack`.
+fn answer_on<S: Stack>(stack: &mut S, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
+    if let Ok(reply) = answer.reply.downcast::<Reply<S::Out>>() {
+        reply(&mut MessageContext::new(cx, replies, stack));
     }
 }

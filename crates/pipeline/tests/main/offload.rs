@@ -139,3 +139,42 @@ fn what_a_reply_writes_after_adding_a_stage_passes_through_it() {
     channel.write_inbound("starttls\n");
     assert_eq!(channel.read_outbound().escape_ascii().to_string(), r"go ahead\nSECRET\n");
 }
+
+#[test]
+fn a_stages_own_reply_is_written_below_it() {
+    /// Answers `ping` by itself, later, and quotes what is written above it.
+    struct Quotes;
+    impl Stage<Frame, Frame> for Quotes {
+        type In = Frame;
+        type Out = Frame;
+
+        fn inbound<'a>(
+            &mut self,
+            below: &mut MessageContext<'_, '_, Frame>,
+            Inbound(frame): Inbound<'a, Frame>,
+        ) -> Result<Option<&'a [u8]>, BoxError> {
+            if frame == b"ping" {
+                below.reply_when(Promise::<()>::succeeded(()), |below, _| below.write(b"pong"));
+            }
+            Ok((frame != b"ping").then_some(frame))
+        }
+
+        fn outbound(
+            &mut self,
+            frame: &[u8],
+            mut below: impl FnMut(&[u8]) -> Result<(), BoxError>,
+        ) -> Result<(), BoxError> {
+            below(&[b"'", frame, b"'"].concat())
+        }
+    }
+    let quoted = || Pipeline::new(Lines::new()).stage(Quotes);
+    let outputs = [
+        EmbeddedChannel::new(quoted().on_message(|cx, frame| cx.write(frame))),
+        EmbeddedChannel::new(quoted().stage(Utf8).on_message(|cx, text| cx.write(text))),
+    ]
+    .map(|mut channel| {
+        channel.write_inbound("ping\nx\n");
+        String::from_utf8(channel.read_outbound()).unwrap()
+    });
+    assert_eq!(outputs, ["pong\n'x'\n"; 2]);
+}
