@@ -74,12 +74,12 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         promise: Promise<T, E>,
         reply: impl FnOnce(&mut MessageContext<'_, '_, Out>, Result<T, E>) + Send + 'static,
     ) {
-        let (number, channel) = (self.replies.add_job(self.channel), self.channel.channel());
+        let (ticket, channel) = (self.replies.add_job(self.channel), self.channel.channel());
         let depth = self.encoder.depth();
         promise.on_complete(move |outcome| {
             let reply: Reply<Out> = Box::new(|cx| reply(cx, outcome));
             channel
-                .fire_event(Finished { number, reply: Answer { depth, reply: Box::new(reply) } });
+                .fire_event(Finished { ticket, reply: Answer { depth, reply: Box::new(reply) } });
         });
     }
 

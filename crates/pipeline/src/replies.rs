@@ -3,6 +3,8 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use channel::Context;
 
@@ -16,6 +18,8 @@ const MAX_HELD: usize = 64 * 1024;
 #[allow(missing_debug_implementations)]
 pub struct Replies {
     jobs: VecDeque<Job>,
+    /// Tells these jobs from those of an earlier pipeline on the channel. Drawn with the first.
+    line: Option<NonZeroU64>,
     /// How many jobs have left the front of `jobs`.
     finished: u64,
     max_jobs: usize,
@@ -39,9 +43,15 @@ pub(crate) struct Ending {
     pub(crate) refuses_unread: bool,
 }
 
+/// A job's place in its pipeline's line.
+pub(crate) struct Ticket {
+    line: Option<NonZeroU64>,
+    number: u64,
+}
+
 /// The event that a job sends back to its channel.
 pub(crate) struct Finished {
-    pub(crate) number: u64,
+    pub(crate) ticket: Ticket,
     pub(crate) reply: Answer,
 }
 
@@ -57,6 +67,7 @@ impl Replies {
     pub(crate) fn new(max_jobs: usize) -> Self {
         Self {
             jobs: VecDeque::new(),
+            line: None,
             finished: 0,
             max_jobs,
             held: 0,
@@ -82,17 +93,18 @@ impl Replies {
         Ok(())
     }
 
-    /// Takes a place in the line, and returns its number.
-    pub(crate) fn add_job(&mut self, cx: &mut Context<'_>) -> u64 {
+    /// Takes a place in the line.
+    pub(crate) fn add_job(&mut self, cx: &mut Context<'_>) -> Ticket {
+        static LINES: AtomicU64 = AtomicU64::new(1);
+        self.line = self.line.or_else(|| NonZeroU64::new(LINES.fetch_add(1, Ordering::Relaxed)));
         self.jobs.push_back(Job { reply: None, behind: Vec::new() });
         self.regulate(cx);
-        self.finished + self.jobs.len() as u64 - 1
+        Ticket { line: self.line, number: self.finished + self.jobs.len() as u64 - 1 }
     }
 
-    pub(crate) fn record(&mut self, Finished { number, reply }: Finished) {
-        if let Some(job) =
-            number.checked_sub(self.finished).and_then(|at| self.jobs.get_mut(at as usize))
-        {
+    pub(crate) fn record(&mut self, Finished { ticket, reply }: Finished) {
+        let at = ticket.number.checked_sub(self.finished).filter(|_| ticket.line == self.line);
+        if let Some(job) = at.and_then(|at| self.jobs.get_mut(at as usize)) {
             job.reply = Some(reply);
         }
     }

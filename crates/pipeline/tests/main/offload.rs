@@ -178,3 +178,19 @@ fn a_stages_own_reply_is_written_below_it() {
     });
     assert_eq!(outputs, ["pong\n'x'\n"; 2]);
 }
+
+#[test]
+fn a_job_of_a_pipeline_that_was_replaced_from_outside_answers_no_newer_request() {
+    let ((mut channel, old), (new, promise)) = (server(64), Promise::<&str>::pending());
+    channel.write_inbound("slow\n");
+    let mut promise = Some(promise);
+    channel.with_context(|cx| {
+        cx.replace_handler(Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, _| {
+            cx.reply_when(promise.take().unwrap(), |cx, answer| cx.write(answer.unwrap()));
+        }))
+    });
+    channel.write_inbound("request\n");
+    old.borrow()[0].succeed("stale");
+    new.succeed("fresh");
+    assert_eq!(channel.read_outbound().escape_ascii().to_string(), r"fresh\n");
+}
