@@ -49,6 +49,13 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         }
     }
 
+    /// [`Context::is_writable`], counting what waits behind [offloaded](Self::offload) jobs. The
+    /// handler [hears](crate::MessageHandler::on_writability_changed) when there is room again.
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.replies.has_room() && self.channel.is_writable()
+    }
+
     /// Runs `work` on `executor`, and then `reply` back here, with its result.
     ///
     /// Replies keep their order: what is written meanwhile is encoded at once, and sent after this

@@ -24,6 +24,8 @@ pub struct Replies {
     finished: u64,
     max_jobs: usize,
     held: usize,
+    /// `held` has been over its limit, and the handler has not been told of room since.
+    was_full: bool,
     /// The front job's own reply is being written, so it goes straight out.
     is_replying: bool,
     /// What is to happen to the channel after the jobs. No more is decoded meanwhile.
@@ -71,6 +73,7 @@ impl Replies {
             finished: 0,
             max_jobs,
             held: 0,
+            was_full: false,
             is_replying: false,
             endings: Vec::new(),
             user_paused: false,
@@ -91,6 +94,17 @@ impl Replies {
         encode(&mut bytes)?;
         self.hold(cx, bytes);
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        self.is_replying || self.held <= MAX_HELD
+    }
+
+    /// True once, each time that the room has come back.
+    #[inline]
+    pub(crate) fn take_new_room(&mut self) -> bool {
+        self.was_full && self.has_room() && std::mem::take(&mut self.was_full)
     }
 
     /// Takes a place in the line.
@@ -163,6 +177,7 @@ impl Replies {
     fn act(&mut self, cx: &mut Context<'_>, unread: usize) {
         if self.jobs.is_empty() {
             let endings = std::mem::take(&mut self.endings);
+            self.held = 0;
             // First, since an ending may pause the channel for reasons of its own.
             self.regulate(cx);
             for ending in endings {
@@ -176,9 +191,10 @@ impl Replies {
     }
 
     fn hold(&mut self, cx: &mut Context<'_>, bytes: Vec<u8>) {
+        self.held += bytes.len();
+        self.was_full |= self.held > MAX_HELD;
         match self.jobs.back_mut() {
             Some(job) if self.endings.is_empty() => {
-                self.held += bytes.len();
                 job.behind.extend_from_slice(&bytes);
                 self.regulate(cx);
             }

@@ -79,7 +79,17 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
             &mut self.handler,
             &mut MessageContext::new(cx, &mut self.replies, &mut self.stack),
         );
+        self.settle(cx);
+    }
+
+    /// Follows each call of the handler.
+    #[inline]
+    fn settle(&mut self, cx: &mut Context<'_>) {
         self.replies.settle(cx, self.unread);
+        // A channel that is itself unwritable will say when it has room.
+        if self.replies.take_new_room() && cx.is_writable() {
+            self.on_writability_changed(cx, true);
+        }
     }
 
     /// Writes the replies that are now at the front of the line.
@@ -89,7 +99,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
             self.stack.answer(cx, &mut self.replies, reply);
             self.replies.end_front(cx);
         }
-        self.replies.settle(cx, self.unread);
+        self.settle(cx);
     }
 }
 
@@ -104,7 +114,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
         self.replies.before_read(cx);
         self.unread = self.decode(cx, bytes, false);
         cx.unread(self.unread);
-        self.replies.settle(cx, self.unread);
+        self.settle(cx);
     }
 
     fn on_input_closed(&mut self, cx: &mut Context<'_>, unread: &[u8]) {

@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use pipeline::channel::{ByteStage, Flow};
 use pipeline::prelude::*;
-use test_support::{eventually, fail, secs};
+use test_support::{Counter, eventually, fail, secs};
 
 use crate::end;
 
@@ -193,4 +193,34 @@ fn a_job_of_a_pipeline_that_was_replaced_from_outside_answers_no_newer_request()
     old.borrow()[0].succeed("stale");
     new.succeed("fresh");
     assert_eq!(channel.read_outbound().escape_ascii().to_string(), r"fresh\n");
+}
+
+#[test]
+fn writes_behind_a_job_use_up_the_room_and_the_handler_hears_when_it_is_back() {
+    const LINES: usize = 10_000;
+    struct Feed(Option<Promise<()>>, Counter);
+    impl MessageHandler<Frame> for Feed {
+        fn on_message(&mut self, cx: &mut MessageContext<'_, '_, Frame>, _: &[u8]) {
+            cx.reply_when(self.0.take().unwrap(), |_, _| ());
+            self.on_writability_changed(cx, true);
+        }
+
+        fn on_writability_changed(&mut self, cx: &mut MessageContext<'_, '_, Frame>, _: bool) {
+            while cx.is_writable() && self.1.get() < LINES {
+                self.1.add(1);
+                cx.write(&[b'x'; 99]);
+            }
+        }
+    }
+    // The second is so roomy that the channel itself never turns unwritable.
+    let builder = EmbeddedChannel::builder;
+    for bootstrap in [builder(), builder().buffer_replies(16 << 20)] {
+        let ((job, promise), written) = (Promise::pending(), Counter::default());
+        let feed = Pipeline::new(Lines::new()).handler(Feed(Some(promise), written.clone()));
+        let mut channel = bootstrap.build_with(feed).unwrap();
+        channel.write_inbound("go\n");
+        assert!(written.get() < 1000);
+        job.succeed(());
+        assert_eq!(channel.read_outbound().len(), LINES * 100);
+    }
 }
