@@ -50,8 +50,11 @@ impl Context<'_> {
 
     /// Passes on the end of input, and says whether this is a relay.
     pub(super) fn forward_end(&mut self, unread: &[u8]) -> bool {
-        self.forward(unread)
-            && self.state.relay().map(|relay| relay.other.shutdown_output()).is_some()
+        // A channel that is full refuses even an empty write.
+        if !unread.is_empty() {
+            self.forward(unread);
+        }
+        self.state.relay().map(|relay| relay.other.shutdown_output()).is_some()
     }
 
     /// Tries to move input straight to the other's socket, and says whether it did.

@@ -221,3 +221,26 @@ fn a_panic_in_a_stage_ends_only_its_channel() {
     channel.write_inbound("?");
     trace.assert_is(r#"active; inactive: panicked: "stage""#);
 }
+
+/// A stage can find data and the end of input in one read, as TLS does.
+#[test]
+fn a_relay_passes_the_end_of_input_on_to_a_channel_that_is_full() {
+    struct OneRecord;
+    impl ByteStage for OneRecord {
+        fn inbound(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> Result<Flow, BoxError> {
+            plain.extend(wire);
+            Ok(Flow::Ended)
+        }
+
+        fn outbound(&mut self, plain: &[u8], wire: &mut Vec<u8>) -> Result<usize, BoxError> {
+            wire.extend(plain);
+            Ok(plain.len())
+        }
+    }
+    let mut from = EmbeddedChannel::builder().stage(|| Ok(OneRecord)).build().unwrap();
+    let mut to = EmbeddedChannel::builder().water_marks(2, 4).hard_cap(4).build().unwrap();
+    from.with_context(|cx| cx.relay(to.channel()));
+    from.write_inbound("last words");
+    assert!(to.read_outbound() == b"last words" && to.output_ended());
+    assert!(from.close_reason().is_none());
+}
