@@ -96,3 +96,25 @@ fn a_backend_that_cannot_be_reached_is_the_clients_reason() {
         "cannot connect to local:nobody: connection refused"
     );
 }
+
+/// The system reports a reset once. After a write has taken it, a read finds a plain end of input.
+#[test]
+fn a_reset_that_a_write_finds_first_is_passed_on_too() {
+    let (event_loop, listener) = (NioEventLoop::new().unwrap(), TcpListener::bind(ANY).unwrap());
+    let bootstrap = Bootstrap::new(&event_loop).start_paused();
+    let [(first, mut client), (second, mut backend)] = [(); 2].map(|()| {
+        let outside = connect(listener.local_addr().unwrap());
+        (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
+    });
+    second.execute(move |cx| {
+        cx.relay(&first);
+        backend.write_all(b"last words").unwrap();
+        socket2::SockRef::from(&backend).set_linger(Some(ms(0))).unwrap();
+        drop(backend);
+        eventually(|| cx.os_socket().unwrap().peer_addr().is_err());
+        cx.write("upload");
+    });
+    let mut received = Vec::new();
+    assert_eq!(client.read_to_end(&mut received).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert_eq!(received, b"last words");
+}
