@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use channel::{BoxError, ByteStage, Channel, ChannelHandler, Context, ToAddress};
-use executor_core::{EventExecutorGroup, Execute, Promise, PromiseError};
+use channel::{BoxError, ByteStage, Channel, ChannelHandler, ChannelPromise, Context, ToAddress};
+use executor_core::{EventExecutorGroup, Execute, NewPromise, Promise, PromiseError};
 
 use crate::Message;
 use crate::replies::{Answer, Ending, Finished, Replies};
@@ -47,6 +47,23 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         {
             self.fail(error);
         }
+    }
+
+    /// [`Context::flushed`], counting what waits behind [offloaded](Self::offload) jobs.
+    pub fn flushed(&mut self) -> ChannelPromise {
+        if self.replies.is_direct() {
+            return self.channel.flushed();
+        }
+        let (completer, promise) = self.channel.event_loop().event_loop().new_promise();
+        let mark = move |cx: &mut Context<'_>| {
+            cx.flushed().on_complete(move |outcome| _ = completer.complete(outcome));
+        };
+        if self.replies.is_ending() {
+            self.end(false, mark);
+        } else {
+            self.reply_when(Promise::<()>::succeeded(()), |cx, _| mark(cx.channel));
+        }
+        promise.uncancellable()
     }
 
     /// [`Context::is_writable`], counting what waits behind [offloaded](Self::offload) jobs. The

@@ -81,13 +81,19 @@ impl Replies {
         }
     }
 
+    /// Whether a write has nothing to wait for.
+    #[inline(always)]
+    pub(crate) fn is_direct(&self) -> bool {
+        self.is_replying || self.jobs.is_empty() && self.endings.is_empty()
+    }
+
     #[inline(always)]
     pub(crate) fn write<E>(
         &mut self,
         cx: &mut Context<'_>,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
-        if self.is_replying || self.jobs.is_empty() && self.endings.is_empty() {
+        if self.is_direct() {
             return cx.write_with(encode);
         }
         let mut bytes = Vec::new();

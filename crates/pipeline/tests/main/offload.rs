@@ -224,3 +224,26 @@ fn writes_behind_a_job_use_up_the_room_and_the_handler_hears_when_it_is_back() {
         assert_eq!(channel.read_outbound().len(), LINES * 100);
     }
 }
+
+#[test]
+fn flushed_waits_for_what_was_written_behind_a_job() {
+    for closes in [false, true] {
+        let ((job, promise), flushed) = (Promise::<()>::pending(), Rc::new(RefCell::new(None)));
+        let asked = flushed.clone();
+        let mut channel =
+            EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(move |cx, line| {
+                cx.reply_when(promise.clone(), |_, _| ());
+                cx.write(line);
+                asked.replace(Some(cx.flushed()));
+                if closes {
+                    cx.close();
+                }
+            }));
+        channel.write_inbound("behind\n");
+        let flushed = flushed.take().unwrap();
+        assert!(!flushed.is_done());
+        job.succeed(());
+        assert_eq!(channel.read_outbound(), b"behind\n");
+        test_support::ok(flushed);
+    }
+}
