@@ -3,7 +3,7 @@
 use std::ops::{Add, Sub};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The system's monotonic clock, or a [`ManualClock`].
 #[doc(alias = "Ticker")]
@@ -12,14 +12,14 @@ pub struct Clock(Source);
 
 #[derive(Clone, Debug)]
 enum Source {
-    System { origin: Instant },
+    System { origin: u64 },
     Manual(ManualClock),
 }
 
 impl Clock {
     /// The system's monotonic clock. Each reading is fresh, since a cached one fires timers early.
     pub fn system() -> Self {
-        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        static ORIGIN: LazyLock<u64> = LazyLock::new(monotonic_nanos);
         Self(Source::System { origin: *ORIGIN })
     }
 
@@ -28,7 +28,7 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Time {
         match &self.0 {
-            Source::System { origin } => Time::ZERO + origin.elapsed(),
+            Source::System { origin } => Time(monotonic_nanos().saturating_sub(*origin)),
             Source::Manual(clock) => clock.now(),
         }
     }
@@ -49,6 +49,20 @@ impl Clock {
             Arc::make_mut(&mut clock.lock().sleepers).push(waker);
         }
     }
+}
+
+/// The clock behind `Instant`, without the arithmetic that adds a third to the cost of reading it.
+#[cfg(target_os = "linux")]
+#[inline]
+fn monotonic_nanos() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    (now.tv_sec * 1_000_000_000 + now.tv_nsec).cast_unsigned()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn monotonic_nanos() -> u64 {
+    static FIRST: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
+    FIRST.elapsed().as_nanos() as u64
 }
 
 impl Default for Clock {

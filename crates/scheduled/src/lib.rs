@@ -35,6 +35,7 @@
 mod clock;
 mod executor;
 mod job;
+mod soon;
 mod timers;
 mod wheel;
 

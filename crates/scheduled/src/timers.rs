@@ -2,9 +2,9 @@
 
 use std::any::type_name;
 use std::cell::{Cell, RefCell};
-use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use executor_core::{LocalTask, guard};
 
@@ -50,7 +50,7 @@ impl Timers {
     /// Runs `task` once, no sooner than `deadline`.
     #[inline]
     pub fn schedule_at(&self, deadline: Time, task: impl FnOnce() + 'static) -> TimerId {
-        self.insert(deadline, Action::Once(LocalTask::new(task)))
+        self.insert(deadline, || Action::Once(LocalTask::new(task)))
     }
 
     /// The loop-local form of
@@ -87,10 +87,12 @@ impl Timers {
     /// Drops a timer and its closure. Returns false if it has started or was cancelled already. A
     /// periodic timer may cancel itself.
     #[doc(alias = "removeScheduled")]
-    #[inline]
     pub fn cancel(&self, timer: TimerId) -> bool {
-        let action = self.0.wheel.borrow_mut().remove(timer);
-        action.is_some()
+        let mut wheel = self.0.wheel.borrow_mut();
+        let Some(action) = wheel.remove(timer).map(mem::take) else { return false };
+        drop(wheel);
+        drop(action);
+        true
     }
 
     /// Moves a timer's next run to `delay` from now. Returns false if it is no longer pending.
@@ -123,12 +125,16 @@ impl Timers {
         task: F,
     ) -> TimerId {
         let series = Series { repeat, name: type_name::<F>(), task: Some(Box::new(task)) };
-        self.insert(first, Action::Periodic(Box::new(series)))
+        self.insert(first, || Action::Periodic(Some(Box::new(series))))
     }
 
     #[inline(always)]
-    fn insert(&self, deadline: Time, action: Action) -> TimerId {
-        let timer = self.0.wheel.borrow_mut().insert(deadline, action);
+    fn insert(&self, deadline: Time, action: impl FnOnce() -> Action) -> TimerId {
+        let mut wheel = self.0.wheel.borrow_mut();
+        let (timer, vacant) = wheel.insert(deadline);
+        // What was there is empty, and need not be looked at.
+        mem::forget(mem::replace(vacant, action()));
+        drop(wheel);
         if self.0.closed.get() {
             self.cancel(timer);
         }
@@ -175,13 +181,13 @@ impl Timers {
     fn fire(&self, due: Due) {
         let mut wheel = self.0.wheel.borrow_mut();
         let Some((timer, action)) = wheel.claim(due) else { return };
-        if let Action::Periodic(series) = action {
+        if let Action::Periodic(Some(series)) = action {
             let (repeat, name, task) = (series.repeat, series.name, series.task.take());
             drop(wheel);
             if let Some(task) = task {
                 self.fire_periodic(due, timer, repeat, name, task);
             }
-        } else if let Some(Action::Once(task)) = wheel.remove(timer) {
+        } else if let Some(Action::Once(task)) = wheel.remove(timer).map(mem::take) {
             drop(wheel);
             task.run();
         }
@@ -200,7 +206,7 @@ impl Timers {
             return;
         }
         let mut wheel = self.0.wheel.borrow_mut();
-        let Some(Action::Periodic(series)) = wheel.get_mut(timer) else { return };
+        let Some(Action::Periodic(Some(series))) = wheel.get_mut(timer) else { return };
         series.task = Some(task);
         // A run that reset its own timer has chosen the next deadline.
         if wheel.claim(due).is_some()
@@ -228,7 +234,15 @@ pub struct ZeroPeriod;
 
 enum Action {
     Once(LocalTask),
-    Periodic(Box<Series>),
+    /// `None` in a vacant entry, since a third variant would make every entry a word longer.
+    Periodic(Option<Box<Series>>),
+}
+
+impl Default for Action {
+    #[inline]
+    fn default() -> Self {
+        Self::Periodic(None)
+    }
 }
 
 struct Series {

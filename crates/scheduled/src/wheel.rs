@@ -1,74 +1,93 @@
-//! A priority queue for deadlines: a hierarchical wheel, with a heap for the tick that is due.
+//! A priority queue for deadlines: a hierarchical wheel, with an exact order for the due tick.
 //!
 //! Time is cut into ticks of about a millisecond, and a tick is read as base-64 digits. An entry
-//! later than the `cursor` hangs in the slot named by the highest digit in which it differs from
-//! the cursor. So every slot is earlier than those after it on its level, and than all higher
+//! later than the `cursor` is listed in the slot named by the highest digit in which it differs
+//! from the cursor. So every slot is earlier than those after it on its level, and than all higher
 //! levels. When the first slot comes due, the cursor moves into it and its entries are placed
-//! again, each lower down. Those that the cursor has reached go to the heap, which gives the
+//! again, each lower down. Those that the cursor has reached go to `soon`, which gives the
 //! exact order. An entry that is cancelled before then, as most are, never costs a comparison.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::mem;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use slab::Slab;
-
 use crate::Time;
+use crate::soon::Soon;
 
 const TICK_BITS: u32 = 20;
 const DIGIT_BITS: u32 = 6;
 const SLOTS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (u64::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
-const LISTS: usize = 8;
-/// Ends a slot's list.
-const NIL: u32 = u32::MAX;
+/// A longer list is freed when its slot empties.
+const KEPT_KEYS: usize = 1024;
+/// Entries are read this many at a time, so that their cache misses overlap.
+const READ_AHEAD: usize = 32;
 
+/// An empty value stands in each vacant entry. Unlike a slab, that lets a new one be written
+/// straight from registers, which is a sixth of what a timer costs.
 pub(crate) struct Wheel<T> {
     id: u32,
-    entries: Slab<Entry<T>>,
+    entries: Vec<Entry<T>>,
+    /// The first vacant entry, or the length of `entries`.
+    vacant: u32,
+    len: usize,
     slots: Box<[Slot; LEVELS * SLOTS]>,
     /// A bit for each slot that has entries.
     occupied: [u64; LEVELS],
+    /// The lists of emptied slots, so that filling another allocates nothing.
+    spare: Vec<Vec<u32>>,
     cursor: u64,
-    /// (deadline, serial, key). Items that were cancelled or moved are skipped when they surface.
-    heap: BinaryHeap<Reverse<(Time, u64, u32)>>,
+    /// Items that were cancelled or moved are skipped when they surface.
+    soon: Soon,
     serials: u64,
     tickets: u32,
     protected: usize,
 }
 
+/// In this order, so that reading the deadline and the serial brings the value into the cache.
+#[derive(Default)]
+#[repr(C)]
 struct Entry<T> {
-    value: T,
     deadline: Time,
-    /// Breaks ties, and tells this entry from later ones with the same key.
+    value: T,
+    /// Breaks ties, and tells this entry from others with the same key. Zero while it is vacant.
     serial: u64,
     place: Place,
-    protected: bool,
+    is_protected: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Slot { slot: u16, previous: u32, next: u32 },
-    Heap,
-    Due { ticket: u32 },
+/// A slot and an index in its list, or one of three other places.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(Rust, packed(2))]
+struct Place(u16, u32);
+
+impl Place {
+    const SOON: Self = Self(u16::MAX, 0);
+    /// With its ticket.
+    const DUE: u16 = u16::MAX - 1;
+    /// With the key of the next vacant entry.
+    const VACANT: u16 = u16::MAX - 2;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
 struct Slot {
-    /// Several lists, which are walked side by side so that their cache misses overlap.
-    heads: [u32; LISTS],
+    keys: Vec<u32>,
     /// The earliest deadline put here since the slot was last empty.
     earliest: Time,
 }
 
-const EMPTY: Slot = Slot { heads: [NIL; LISTS], earliest: Time::NEVER };
-
 /// Names a loop-local timer. Once that has fired or been cancelled, it names nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TimerId {
-    wheel: u32,
-    key: u32,
+    /// The wheel's id above the entry's key. Two words are passed in registers; three are not.
+    address: u64,
     serial: u64,
+}
+
+impl TimerId {
+    #[inline]
+    fn key(self) -> u32 {
+        self.address as u32
+    }
 }
 
 /// Proof that an entry came due. It lapses if the entry is removed or rescheduled.
@@ -78,16 +97,19 @@ pub(crate) struct Due {
     ticket: u32,
 }
 
-impl<T> Wheel<T> {
+impl<T: Default> Wheel<T> {
     pub(crate) fn new() -> Self {
         static WHEELS: AtomicU32 = AtomicU32::new(0);
         Self {
             id: WHEELS.fetch_add(1, Ordering::Relaxed),
-            entries: Slab::new(),
-            slots: Box::new([EMPTY; LEVELS * SLOTS]),
+            entries: Vec::new(),
+            vacant: 0,
+            len: 0,
+            slots: Box::new(std::array::from_fn(|_| Slot::default())),
             occupied: [0; LEVELS],
+            spare: Vec::new(),
             cursor: 0,
-            heap: BinaryHeap::new(),
+            soon: Soon::default(),
             serials: 0,
             tickets: 0,
             protected: 0,
@@ -96,32 +118,39 @@ impl<T> Wheel<T> {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
+    /// Makes an entry, and returns the place for its value.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, deadline: Time, value: T) -> TimerId {
-        self.serials += 1;
-        let serial = self.serials;
-        let key = u32::try_from(self.entries.vacant_key()).expect("fewer than 2^32 timers");
-        let place = self.place(key, deadline, serial);
-        self.entries.insert(Entry { value, deadline, serial, place, protected: false });
-        TimerId { wheel: self.id, key, serial }
+    pub(crate) fn insert(&mut self, deadline: Time) -> (TimerId, &mut T) {
+        let (key, serial) = (self.vacant, self.serials + 1);
+        if key as usize == self.entries.len() {
+            self.grow();
+        }
+        let (id, place) = (self.name(key, serial), self.place(key, deadline, serial));
+        let entry = &mut self.entries[key as usize];
+        (self.vacant, self.serials, self.len) = (entry.place.1, serial, self.len + 1);
+        (entry.deadline, entry.serial, entry.place) = (deadline, serial, place);
+        (id, &mut entry.value)
     }
 
-    #[inline]
-    pub(crate) fn remove(&mut self, id: TimerId) -> Option<T> {
-        self.unlink(id.key, self.entry(id)?.place);
-        let entry = self.entries.remove(id.key as usize);
-        self.protected -= usize::from(entry.protected);
-        Some(entry.value)
+    /// Frees an entry. The caller must take its value.
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, id: TimerId) -> Option<&mut T> {
+        self.unlist(self.entry(id)?.place);
+        let entry = &mut self.entries[id.key() as usize];
+        (entry.serial, entry.place) = (0, Place(Place::VACANT, self.vacant));
+        (self.vacant, self.len) = (id.key(), self.len - 1);
+        self.protected -= usize::from(mem::take(&mut entry.is_protected));
+        Some(&mut entry.value)
     }
 
     pub(crate) fn reschedule(&mut self, id: TimerId, deadline: Time) -> bool {
         let Some(entry) = self.entry(id) else { return false };
-        self.unlink(id.key, entry.place);
-        let place = self.place(id.key, deadline, id.serial);
-        let entry = &mut self.entries[id.key as usize];
+        self.unlist(entry.place);
+        let place = self.place(id.key(), deadline, id.serial);
+        let entry = &mut self.entries[id.key() as usize];
         (entry.deadline, entry.place) = (deadline, place);
         true
     }
@@ -132,12 +161,12 @@ impl<T> Wheel<T> {
 
     pub(crate) fn get_mut(&mut self, id: TimerId) -> Option<&mut T> {
         self.entry(id)?;
-        Some(&mut self.entries[id.key as usize].value)
+        Some(&mut self.entries[id.key() as usize].value)
     }
 
     pub(crate) fn protect(&mut self, id: TimerId) {
-        if self.entry(id).is_some_and(|entry| !entry.protected) {
-            self.entries[id.key as usize].protected = true;
+        if self.entry(id).is_some_and(|entry| !entry.is_protected) {
+            self.entries[id.key() as usize].is_protected = true;
             self.protected += 1;
         }
     }
@@ -147,18 +176,18 @@ impl<T> Wheel<T> {
         if !all && self.protected == self.len() {
             return Vec::new();
         }
-        let mut chosen: Vec<_> = (self.entries.iter())
-            .filter(|(_, entry)| {
-                all || !(entry.protected || matches!(entry.place, Place::Due { .. }))
-            })
-            .map(|(key, entry)| (entry.deadline, entry.serial, key as u32))
+        let is_spared =
+            |entry: &Entry<T>| !all && (entry.is_protected || entry.place.0 == Place::DUE);
+        let mut chosen: Vec<_> = (self.entries.iter().zip(0..))
+            .filter(|(entry, _)| entry.serial != 0 && !is_spared(entry))
+            .map(|(entry, key)| (entry.deadline, entry.serial, key))
             .collect();
         chosen.sort_unstable();
-        chosen.into_iter().map(|(_, serial, key)| TimerId { wheel: self.id, key, serial }).collect()
+        chosen.into_iter().map(|(_, serial, key)| self.name(key, serial)).collect()
     }
 
     pub(crate) fn next_deadline(&mut self) -> Option<Time> {
-        match self.heap_top() {
+        match self.soonest() {
             Some((deadline, _)) => Some(deadline),
             None => Some(self.slots[self.first_slot()?].earliest),
         }
@@ -167,7 +196,7 @@ impl<T> Wheel<T> {
     /// Marks the first entry that is due at `now`. It stays until it is removed or rescheduled.
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<Due> {
         let (deadline, key) = loop {
-            if let Some(top) = self.heap_top() {
+            if let Some(top) = self.soonest() {
                 break top;
             }
             let slot = self.first_slot().filter(|&slot| self.slots[slot].earliest <= now)?;
@@ -176,35 +205,44 @@ impl<T> Wheel<T> {
         if deadline > now {
             return None;
         }
-        self.heap.pop();
+        self.soon.pop();
         self.tickets = self.tickets.wrapping_add(1);
-        self.entries[key as usize].place = Place::Due { ticket: self.tickets };
+        self.entries[key as usize].place = Place(Place::DUE, self.tickets);
         Some(Due { key, ticket: self.tickets })
     }
 
     /// The entry that `due` stands for, unless that has lapsed.
     pub(crate) fn claim(&mut self, Due { key, ticket }: Due) -> Option<(TimerId, &mut T)> {
-        let entry = self.entries.get_mut(key as usize)?;
-        let id = TimerId { wheel: self.id, key, serial: entry.serial };
-        (entry.place == Place::Due { ticket }).then_some((id, &mut entry.value))
+        let id = self.name(key, self.entries[key as usize].serial);
+        let entry = &mut self.entries[key as usize];
+        (entry.place == Place(Place::DUE, ticket)).then_some((id, &mut entry.value))
+    }
+
+    #[inline]
+    fn name(&self, key: u32, serial: u64) -> TimerId {
+        TimerId { address: u64::from(self.id) << 32 | u64::from(key), serial }
     }
 
     #[inline]
     fn entry(&self, id: TimerId) -> Option<&Entry<T>> {
-        let entry = self.entries.get(id.key as usize)?;
-        (id.wheel == self.id && entry.serial == id.serial).then_some(entry)
+        let entry = self.entries.get(id.key() as usize)?;
+        (self.name(id.key(), entry.serial) == id).then_some(entry)
     }
 
-    fn heap_top(&mut self) -> Option<(Time, u32)> {
+    #[inline(never)]
+    fn grow(&mut self) {
+        let next = self.vacant.checked_add(1).expect("fewer than 2^32 timers");
+        self.entries.push(Entry { place: Place(Place::VACANT, next), ..Entry::default() });
+    }
+
+    fn soonest(&mut self) -> Option<(Time, u32)> {
         loop {
-            let &Reverse((deadline, serial, key)) = self.heap.peek()?;
-            let entry = self.entries.get(key as usize);
-            if entry
-                .is_some_and(|e| (e.deadline, e.serial, e.place) == (deadline, serial, Place::Heap))
-            {
+            let (deadline, serial, key) = self.soon.peek()?;
+            let entry = &self.entries[key as usize];
+            if (entry.deadline, entry.serial, entry.place) == (deadline, serial, Place::SOON) {
                 return Some((deadline, key));
             }
-            self.heap.pop();
+            self.soon.pop();
         }
     }
 
@@ -215,72 +253,72 @@ impl<T> Wheel<T> {
 
     /// Moves the cursor into the first slot, and places that slot's entries again.
     fn cascade(&mut self, slot: usize) {
-        let Slot { mut heads, earliest } = self.vacate(slot);
-        self.cursor = tick(earliest);
-        while heads != EMPTY.heads {
-            let round = heads.map(|key| {
-                self.entries.get(key as usize).map(|it| (it.deadline, it.serial, it.place))
-            });
-            for (key, entry) in heads.iter_mut().zip(round) {
-                if let Some((deadline, serial, Place::Slot { next, .. })) = entry {
-                    self.entries[*key as usize].place = self.place(*key, deadline, serial);
-                    *key = next;
-                }
+        let keys = self.vacate(slot);
+        self.cursor = tick(self.slots[slot].earliest);
+        for keys in keys.chunks(READ_AHEAD) {
+            let mut read = [(Time::ZERO, 0); READ_AHEAD];
+            for (&key, read) in keys.iter().zip(&mut read) {
+                *read = (self.entries[key as usize].deadline, self.entries[key as usize].serial);
+            }
+            for (&key, (deadline, serial)) in keys.iter().zip(read) {
+                self.entries[key as usize].place = self.place(key, deadline, serial);
             }
         }
+        self.recycle(keys);
+        self.soon.sort();
     }
 
-    /// Links `key` in where `deadline` belongs. The caller records the place in the entry.
+    /// Lists `key` where `deadline` belongs. The caller records the place in the entry.
     #[inline(always)]
     fn place(&mut self, key: u32, deadline: Time, serial: u64) -> Place {
         let tick = tick(deadline);
         if tick <= self.cursor {
-            self.heap.push(Reverse((deadline, serial, key)));
-            return Place::Heap;
+            self.soon.push((deadline, serial, key));
+            return Place::SOON;
         }
-        let level = (tick ^ self.cursor).ilog2() / DIGIT_BITS;
-        let digit = (tick >> (level * DIGIT_BITS)) as usize % SLOTS;
-        let index = level as usize * SLOTS + digit;
-        self.occupied[level as usize] |= 1 << digit;
-
+        // A loop, not a logarithm: the processor then guesses the level before the clock is read.
+        let (mut level, mut digits, mut difference) = (0, tick, tick ^ self.cursor);
+        while difference >= SLOTS as u64 {
+            (level, digits, difference) =
+                (level + 1, digits >> DIGIT_BITS, difference >> DIGIT_BITS);
+        }
+        let digit = digits as usize % SLOTS;
+        let index = level * SLOTS + digit;
         let slot = &mut self.slots[index];
-        let next = std::mem::replace(&mut slot.heads[key as usize % LISTS], key);
+        if slot.keys.is_empty() {
+            self.occupied[level] |= 1 << digit;
+            *slot = Slot { keys: self.spare.pop().unwrap_or_default(), earliest: deadline };
+        }
         slot.earliest = slot.earliest.min(deadline);
-        if let Some((previous, _)) = self.links(next) {
-            *previous = key;
-        }
-        Place::Slot { slot: index as u16, previous: NIL, next }
+        slot.keys.push(key);
+        Place(index as u16, slot.keys.len() as u32 - 1)
     }
 
-    #[inline]
-    fn unlink(&mut self, key: u32, place: Place) {
-        let Place::Slot { slot, previous, next } = place else { return };
-        if let Some((back, _)) = self.links(next) {
-            *back = previous;
-        }
-        match self.links(previous) {
-            Some((_, forward)) => *forward = next,
-            None => {
-                let heads = &mut self.slots[usize::from(slot)].heads;
-                heads[key as usize % LISTS] = next;
-                if next == NIL && *heads == EMPTY.heads {
-                    self.vacate(slot.into());
-                }
-            }
+    /// Takes an entry out of its slot, if it is in one, by moving the slot's last into its place.
+    #[inline(always)]
+    fn unlist(&mut self, place @ Place(slot, index): Place) {
+        let Some(Slot { keys, .. }) = self.slots.get_mut(usize::from(slot)) else { return };
+        let last = keys[keys.len() - 1];
+        keys.swap_remove(index as usize);
+        self.entries[last as usize].place = place;
+        if keys.is_empty() {
+            let keys = self.vacate(slot.into());
+            self.recycle(keys);
         }
     }
 
     #[inline]
-    fn links(&mut self, key: u32) -> Option<(&mut u32, &mut u32)> {
-        match &mut self.entries.get_mut(key as usize)?.place {
-            Place::Slot { previous, next, .. } => Some((previous, next)),
-            _ => None,
-        }
-    }
-
-    fn vacate(&mut self, slot: usize) -> Slot {
+    fn vacate(&mut self, slot: usize) -> Vec<u32> {
         self.occupied[slot / SLOTS] &= !(1 << (slot % SLOTS));
-        std::mem::replace(&mut self.slots[slot], EMPTY)
+        mem::take(&mut self.slots[slot].keys)
+    }
+
+    #[inline]
+    fn recycle(&mut self, mut keys: Vec<u32>) {
+        keys.clear();
+        if keys.capacity() <= KEPT_KEYS {
+            self.spare.push(keys);
+        }
     }
 }
 
