@@ -17,7 +17,6 @@ use crate::hooks::Hooks;
 use crate::lane::Inbox;
 use crate::lifecycle::Lifecycle;
 use crate::meters::Meters;
-use crate::queue::ChannelQueue;
 use crate::runner::BuildDriver;
 use crate::termination::Termination;
 use crate::wakeup::Wakeup;
@@ -28,7 +27,7 @@ use crate::{
 };
 
 /// How many timer changes may wait for a sleeping loop.
-const MAX_UNSEEN_CHANGES: usize = 256;
+const MAX_UNSEEN_CHANGES: usize = 1024;
 
 /// Everything about a single-thread executor except its `run` method, which a [`Driver`] supplies.
 ///
@@ -67,10 +66,7 @@ impl ExecutorCore {
     ) -> Arc<Self> {
         let inbox = |factory: &Option<Arc<dyn crate::TaskQueueFactory>>| {
             let queue = factory.as_ref().map(|factory| factory.new_task_queue());
-            Inbox::new(
-                queue.unwrap_or_else(|| Box::new(ChannelQueue::new())),
-                settings.max_pending_tasks,
-            )
+            Inbox::new(queue, settings.max_pending_tasks)
         };
         let core = Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -159,7 +155,7 @@ impl ExecutorCore {
         match self.inbox(queue).post(task, force) {
             Ok(()) => {}
             // A user's queue may have a bound of its own. The control queue never does.
-            Err(task) if force => _ = self.inbox(Queue::Control).post(task, true),
+            Err(task) if force => self.post_to_control(task),
             Err(task) => return Err(Rejected::new(task, RejectReason::QueueFull)),
         }
         // W1: enqueue before waking, or the loop may look, find nothing and sleep.
@@ -169,6 +165,11 @@ impl ExecutorCore {
             self.wake_if(|_| true);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn post_to_control(&self, task: Task) {
+        let _ = self.inbox(Queue::Control).post(task, true);
     }
 
     #[cold]
@@ -294,7 +295,8 @@ impl EventExecutor for ExecutorCore {
 
     /// True between a [`Runner`]'s steps too.
     fn needs_current_thread(&self) -> bool {
-        self.thread.get() == Some(&thread::current().id()) && !self.is_terminated()
+        thread_local!(static ID: ThreadId = thread::current().id());
+        self.thread.get() == Some(&ID.with(|id| *id)) && !self.is_terminated()
     }
 
     fn note_panic(&self) {

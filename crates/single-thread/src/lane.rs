@@ -3,6 +3,9 @@
 //! Other threads put tasks in an [`Inbox`]; the loop puts its own in a plain deque, the [`Lane`].
 //! Before it does, it moves over what waits in the inbox. So nothing in the inbox is ever older
 //! than anything in the deque, and running the deque first keeps the order of submission.
+//!
+//! An idle inbox is watched through its flag, which costs less than its queue. Once the flag has
+//! been seen, the loop *follows* the queue instead, which keeps it off the submitters' cache line.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -14,17 +17,19 @@ use crossbeam_utils::CachePadded;
 use executor_core::{LocalTask, Task};
 
 use crate::TaskQueue;
+use crate::queue::Drain;
+use crate::ring::Ring;
 use crate::wakeup::Posted;
 
 /// A deque that a burst has grown past this is given back when the loop next sleeps.
 const KEPT_CAPACITY: usize = 16 * 1024;
 
-const TASKS_PER_REFILL: usize = 64;
+const TASKS_PER_REFILL: usize = 256;
 const STREAM_FROM: usize = 16;
 const STREAM_PAUSE: Duration = Duration::from_micros(3);
 
 pub(crate) struct Inbox {
-    queue: Box<dyn TaskQueue>,
+    queue: Carrier,
     posted: Posted,
     limit: Option<usize>,
     /// Tasks in both queues. Counted only if there is a limit.
@@ -45,7 +50,9 @@ fn add(count: &AtomicU64, more: i64) {
 }
 
 impl Inbox {
-    pub(crate) fn new(queue: Box<dyn TaskQueue>, limit: Option<usize>) -> Arc<Self> {
+    pub(crate) fn new(queue: Option<Box<dyn TaskQueue>>, limit: Option<usize>) -> Arc<Self> {
+        let queue =
+            queue.map_or_else(|| Carrier::Ring(Ring::new(Default::default())), Carrier::Custom);
         let (reserved, tally) = Default::default();
         Arc::new(Self { queue, posted: Posted::new(), limit, reserved, tally })
     }
@@ -65,7 +72,7 @@ impl Inbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post(&self, task: Task, force: bool) -> Result<(), Task> {
         if !self.reserve(force) {
             return Err(task);
@@ -96,15 +103,20 @@ impl Inbox {
 pub(crate) struct Lane {
     inbox: Arc<Inbox>,
     tasks: RefCell<VecDeque<LocalTask>>,
-    /// Tasks counted in the inbox, and not yet taken.
-    counted: Cell<usize>,
+    /// The loop is looking at the queue itself, and leaves its flag to the submitters meanwhile.
+    is_following: Cell<bool>,
     /// Tasks from the inbox since it was last found empty.
     streak: Cell<usize>,
+    /// All the tasks that have come from the inbox.
+    carried: Cell<usize>,
+    /// The last refill left nothing behind.
+    has_caught_up: Cell<bool>,
 }
 
 impl Lane {
     pub(crate) fn new(inbox: Arc<Inbox>) -> Self {
-        Self { inbox, tasks: RefCell::default(), counted: Cell::new(0), streak: Cell::new(0) }
+        let (tasks, is_following, streak, carried, has_caught_up) = Default::default();
+        Self { inbox, tasks, is_following, streak, carried, has_caught_up }
     }
 
     pub(crate) fn inbox(&self) -> &Inbox {
@@ -114,7 +126,7 @@ impl Lane {
     /// Adds a task that room has been reserved for.
     #[inline(always)]
     pub(crate) fn push(&self, task: LocalTask) {
-        if self.inbox_has_tasks() {
+        if self.inbox_may_have_tasks() {
             self.absorb_inbox();
         }
         self.tasks.borrow_mut().push_back(task);
@@ -123,7 +135,7 @@ impl Lane {
 
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<LocalTask> {
-        if self.tasks.borrow().is_empty() {
+        if self.tasks.borrow().is_empty() && self.inbox_may_have_tasks() {
             self.refill();
         }
         let task = self.tasks.borrow_mut().pop_front()?;
@@ -141,59 +153,101 @@ impl Lane {
 
     #[inline]
     pub(crate) fn has_tasks(&self) -> bool {
-        !self.tasks.borrow().is_empty() || self.inbox_has_tasks()
+        !self.tasks.borrow().is_empty()
+            || match self.is_following.get() {
+                true => !self.inbox.queue.is_empty(),
+                false => self.inbox.posted.is_raised(),
+            }
+    }
+
+    /// Goes back to watching the flag, as the loop must before it sleeps.
+    pub(crate) fn stop_following(&self) {
+        if self.is_following.get() {
+            self.inbox.posted.lower();
+            self.is_following.set(!self.inbox.queue.is_empty()); // W4
+        }
     }
 
     pub(crate) fn trim(&self) {
         self.tasks.borrow_mut().shrink_to(KEPT_CAPACITY);
     }
 
-    #[inline]
-    fn inbox_has_tasks(&self) -> bool {
-        self.counted.get() > 0 || self.inbox.posted.is_raised()
+    #[inline(always)]
+    fn inbox_may_have_tasks(&self) -> bool {
+        self.is_following.get() || self.inbox.posted.is_raised()
     }
 
     fn refill(&self) {
-        if self.counted.get() == 0 {
-            self.let_stream_run_ahead();
-            if !self.inbox.posted.is_raised() {
-                return self.streak.set(0);
-            }
-            self.count_inbox();
-            self.streak.set(self.streak.get().saturating_add(self.counted.get()));
+        self.is_following.set(true);
+        if self.has_caught_up.get() && self.streak.get() >= STREAM_FROM {
+            let_stream_run_ahead();
         }
-        self.take_counted(TASKS_PER_REFILL);
-    }
-
-    /// A loop that keeps up with a stream of tasks fights its producer for every cache line, and
-    /// keeps falling asleep on it. After a short pause it finds a batch instead.
-    fn let_stream_run_ahead(&self) {
-        if self.streak.get() >= STREAM_FROM {
-            let started = Instant::now();
-            while started.elapsed() < STREAM_PAUSE {
-                std::hint::spin_loop();
-            }
-        }
+        let count = self.take_from_inbox(TASKS_PER_REFILL);
+        self.has_caught_up.set(count < TASKS_PER_REFILL);
+        self.streak.set(if count == 0 { 0 } else { self.streak.get().saturating_add(count) });
     }
 
     /// Takes only what is there now, so that a flood cannot hold the loop here.
     #[cold]
     fn absorb_inbox(&self) {
-        self.count_inbox();
-        self.take_counted(usize::MAX);
-    }
-
-    fn count_inbox(&self) {
         self.inbox.posted.lower();
-        self.counted.set(self.inbox.queue.len());
+        self.take_from_inbox(usize::MAX); // W4
+        self.is_following.set(false);
     }
 
-    fn take_counted(&self, most: usize) {
-        let count = self.counted.get().min(most);
-        self.counted.set(self.counted.get() - count);
+    fn take_from_inbox(&self, most: usize) -> usize {
         let mut tasks = self.tasks.borrow_mut();
         let before = tasks.len();
-        tasks.extend((0..count).filter_map(|_| self.inbox.queue.poll()).map(LocalTask::from));
+        let take = |task: Task| tasks.push_back(task.into());
+        match &self.inbox.queue {
+            Carrier::Ring(ring) => {
+                ring.drain(most, take);
+                self.carried.set(self.carried.get().saturating_add(tasks.len() - before));
+                ring.open_after(self.carried.get());
+            }
+            Carrier::Custom(queue) => _ = queue.drain(most, &mut { take }),
+        }
         add(&self.inbox.tally.added, (tasks.len() - before) as i64);
+        tasks.len() - before
+    }
+}
+
+/// A loop that keeps up with a stream of tasks fights its producer for every cache line, and keeps
+/// falling asleep on it. After a short pause it finds a batch instead.
+fn let_stream_run_ahead() {
+    let started = Instant::now();
+    while started.elapsed() < STREAM_PAUSE {
+        std::hint::spin_loop();
+    }
+}
+
+#[allow(clippy::large_enum_variant, reason = "the large one is the default")]
+enum Carrier {
+    Ring(Ring),
+    Custom(Box<dyn TaskQueue>),
+}
+
+impl Carrier {
+    #[inline(always)]
+    fn offer(&self, task: Task) -> Result<(), Task> {
+        match self {
+            Self::Ring(ring) => ring.offer(task),
+            Self::Custom(queue) => queue.offer(task.spill())?,
+        }
+        Ok(())
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Ring(ring) => ring.len(),
+            Self::Custom(queue) => queue.len(),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Ring(ring) => ring.is_empty(),
+            Self::Custom(queue) => queue.is_empty(),
+        }
     }
 }

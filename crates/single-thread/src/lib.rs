@@ -45,6 +45,7 @@ mod meters;
 mod parker;
 mod queue;
 mod rejection;
+mod ring;
 mod runner;
 mod shutdown;
 mod snapshot;

@@ -1,5 +1,5 @@
-//! Loom models of the rules in `wakeup.rs` and `lifecycle.rs`, run on the real lanes. Only the
-//! queue is a stand-in, since loom cannot see inside crossbeam-channel.
+//! Loom models of the rules in `wakeup.rs`, `lifecycle.rs` and `ring.rs`, run on the real lanes.
+//! Only the channel is a stand-in, since loom cannot see inside crossbeam-channel.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize as Counter, Ordering::Relaxed};
@@ -15,6 +15,7 @@ use scheduled::Time;
 use crate::TaskQueue;
 use crate::lane::{Inbox, Lane};
 use crate::lifecycle::Lifecycle;
+use crate::ring::Ring;
 use crate::wakeup::Wakeup;
 
 /// As weak as a queue can be: its length orders nothing, so only the protocol can make it current.
@@ -23,10 +24,14 @@ struct WeakQueue {
     tasks: Unmodelled<VecDeque<Task>>,
     offered: AtomicUsize,
     polled: Counter,
+    bound: Option<usize>,
 }
 
 impl TaskQueue for WeakQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
+        if self.bound.is_some_and(|bound| self.len() >= bound) {
+            return Err(task);
+        }
         self.tasks.lock().unwrap().push_back(task);
         self.offered.fetch_add(1, Ordering::Relaxed);
         Ok(())
@@ -38,7 +43,7 @@ impl TaskQueue for WeakQueue {
     }
 
     fn len(&self) -> usize {
-        self.offered.load(Ordering::Relaxed) - self.polled.load(Relaxed)
+        self.offered.load(Ordering::Relaxed).saturating_sub(self.polled.load(Relaxed))
     }
 }
 
@@ -52,7 +57,7 @@ impl Wake for Signals {
 }
 
 fn lane() -> (Arc<Inbox>, Lane) {
-    let inbox = Inbox::new(Box::new(WeakQueue::default()), None);
+    let inbox = Inbox::new(Some(Box::new(WeakQueue::default())), None);
     (inbox.clone(), Lane::new(inbox))
 }
 
@@ -77,6 +82,7 @@ fn a_loop_that_sleeps_on_a_task_is_signalled_exactly_once() {
             })
         });
         let ran = usize::from(lane.pop().is_some());
+        lane.stop_following();
         wakeup.announce_sleep(Time::NEVER);
         let sleeps = !lane.has_tasks();
         submitters.into_iter().for_each(|submitter| submitter.join().unwrap());
@@ -181,5 +187,22 @@ fn termination_is_final_and_shows_what_the_tasks_did() {
         lifecycle.advance(State::Shutdown);
         event_loop.join().unwrap();
         assert_eq!(lifecycle.state(), State::Terminated);
+    });
+}
+
+#[test]
+fn tasks_keep_their_order_through_the_ring_and_the_list() {
+    loom::model(|| {
+        let ring = Arc::new(Ring::new(WeakQueue { bound: Some(1), ..Default::default() }.into()));
+        let (order, shared) = (Arc::new(Unmodelled::new(Vec::new())), ring.clone());
+        let tasks = [0, 1, 2, 3].map(|number| {
+            let order = order.clone();
+            Task::new(move || order.lock().unwrap().push(number))
+        });
+        let submitter = thread::spawn(move || tasks.into_iter().for_each(|it| shared.offer(it)));
+        (0..2).for_each(|_| ring.drain(1, Task::run));
+        submitter.join().unwrap();
+        ring.drain(usize::MAX, Task::run);
+        assert_eq!(*order.lock().unwrap(), [0, 1, 2, 3]);
     });
 }

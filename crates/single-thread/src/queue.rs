@@ -1,6 +1,5 @@
 //! The queue that carries tasks from other threads, which users can replace.
 
-use crossbeam_channel::{Receiver, Sender};
 use executor_core::Task;
 
 /// A first-in, first-out queue with many producers and one consumer.
@@ -45,27 +44,12 @@ impl<Q: TaskQueue, F: Fn() -> Q + Send + Sync + 'static> TaskQueueFactory for F 
     }
 }
 
-/// The default. Unbounded, since a bounded channel touches all its slots up front; the limit on
-/// pending tasks is counted apart.
-pub(crate) struct ChannelQueue(Sender<Task>, Receiver<Task>);
-
-impl ChannelQueue {
-    pub(crate) fn new() -> Self {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        Self(sender, receiver)
+pub(crate) trait Drain: TaskQueue {
+    /// Takes up to `most` of the tasks that are there now, and says how many that was.
+    #[inline]
+    fn drain(&self, most: usize, take: &mut impl FnMut(Task)) -> usize {
+        (0..self.len().min(most)).filter_map(|_| self.poll()).map(take).count()
     }
 }
 
-impl TaskQueue for ChannelQueue {
-    fn offer(&self, task: Task) -> Result<(), Task> {
-        self.0.send(task).map_err(|refused| refused.0)
-    }
-
-    fn poll(&self) -> Option<Task> {
-        self.1.try_recv().ok()
-    }
-
-    fn len(&self) -> usize {
-        self.1.len()
-    }
-}
+impl<Q: TaskQueue + ?Sized> Drain for Q {}

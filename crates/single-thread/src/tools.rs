@@ -121,7 +121,10 @@ impl Tools {
         if self.was_woken.take() || self.has_tasks() {
             return block(Some(Duration::ZERO));
         }
-        self.local.lanes().iter().for_each(|lane| lane.trim());
+        for lane in self.local.lanes() {
+            lane.stop_following();
+            lane.trim();
+        }
         self.stop_stopwatch(true);
 
         let core = self.local.core();
@@ -148,8 +151,12 @@ impl Tools {
     #[doc(alias = "runAllTasks")]
     pub fn run_all_tasks_for(&self, budget: Duration) -> bool {
         // Real time, since a budget on a manual clock would never run out.
-        let started = (!budget.is_zero() && self.has_tasks()).then(Instant::now);
+        let mut started = None;
         self.run_tasks_while(|ran| {
+            // Not before the first task, which may be the only one, and waited for.
+            if ran == 1 && !budget.is_zero() && self.has_tasks() {
+                started = Some(Instant::now());
+            }
             ran % TASKS_PER_CLOCK_READ != 0 || started.is_some_and(|at| at.elapsed() < budget)
         })
     }
@@ -188,7 +195,10 @@ impl Tools {
     pub(crate) fn drain(&self, queue: Queue) -> usize {
         let lane = self.local.lane(queue);
         let tasks = iter::from_fn(|| lane.pop()).take(lane.inbox().len() + DRAIN_LIMIT);
-        tasks.map(LocalTask::run).count()
+        let count = tasks.map(LocalTask::run).count();
+        // Only the flag shows a wake-up that brings no task.
+        lane.stop_following();
+        count
     }
 
     fn run_tail_tasks(&self) {

@@ -6,8 +6,8 @@
 //!   ever.
 //! - W3. Only the submitter who swaps `AWAKE` in signals. Without that, a burst of tasks would
 //!   cost a system call each.
-//! - W4. The loop lowers a flag before it counts the queue, and both sides swap, so the count
-//!   includes every task whose flag it lowered. Without that a task can sit in an unflagged queue.
+//! - W4. The loop lowers a flag before it looks at the queue, and both sides swap, so it sees
+//!   every task whose flag it lowered. Without that a task can sit in an unflagged queue.
 
 use std::task::Waker;
 

@@ -109,3 +109,24 @@ fn a_task_from_another_thread_is_not_overtaken_by_a_later_local_one() {
     trace.wait_for("local 2");
     trace.assert_is("local 1; foreign; local 2");
 }
+
+#[test]
+fn streams_keep_their_order_while_they_overflow_and_drain() {
+    let (executor, seen) = (DefaultEventExecutor::new(), [(); 2].map(|()| Counter::default()));
+    let misplaced = Counter::default();
+    // Long enough for the queue to get its ring, and to spill out of it.
+    for from in (0..60_000).step_by(20_000) {
+        let gate = (from == 20_000).then(|| crate::close_gate(&executor));
+        let produce = |seen: &Counter| {
+            for number in from..from + 20_000 {
+                let (seen, misplaced) = (seen.clone(), misplaced.clone());
+                let check = move || _ = misplaced.add(usize::from(seen.add(1) != number + 1));
+                executor.execute(check).unwrap();
+            }
+        };
+        std::thread::scope(|scope| seen.iter().for_each(|seen| _ = scope.spawn(|| produce(seen))));
+        assert!(gate.is_none() || executor.pending_tasks() == 40_000);
+    }
+    ok(executor.submit(|| ()));
+    assert_eq!((seen.map(|seen| seen.get()), misplaced.get()), ([60_000; 2], 0));
+}
