@@ -23,8 +23,8 @@ pub fn spawn_local<T: Send + 'static>(future: impl Future<Output = T> + 'static)
             "`spawn_local` must be called on a running event loop",
         ));
     };
-    let (completer, promise) = here.event_loop().new_promise();
-    here.storage(|| Futures::new(&here)).spawn(future, completer.cancel_on_drop());
+    let (completer, promise) = here.event_loop().new_task_promise();
+    here.storage(|| Futures::new(&here)).spawn(future, completer);
     promise
 }
 

@@ -1,13 +1,12 @@
 //! The two traits at the bottom of the chain, and their closure forms.
 
-use std::any::type_name_of_val;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
     Completer, Failure, InvalidGrace, Promise, PromiseError, RejectReason, Rejected, Task,
-    WouldDeadlock, guard,
+    WouldDeadlock,
 };
 
 /// Executors that share work and shut down together.
@@ -137,7 +136,7 @@ pub trait EventExecutor: EventExecutorGroup {
         self.in_event_loop()
     }
 
-    /// Called when [`guard`] has caught a panic on this executor, for one that keeps count.
+    /// Called when [`guard`](crate::guard) has caught a panic on this executor, for one that keeps count.
     fn note_panic(&self) {}
 }
 
@@ -184,15 +183,8 @@ pub trait Execute: EventExecutorGroup {
             Ok(executor) => executor,
             Err(reason) => return Promise::failed(Failure::Rejected(reason)),
         };
-        let (completer, promise) = executor.new_promise();
-        let completer = completer.cancel_on_drop();
-        let accepted = executor.execute(move || {
-            if completer.set_uncancellable() {
-                let outcome = guard(type_name_of_val(&task), task);
-                let _ = completer.complete(outcome.map_err(Failure::from));
-            }
-        });
-        promise.unless_rejected(accepted)
+        let (completer, promise) = executor.new_task_promise();
+        promise.unless_rejected(executor.execute(move || completer.fulfil(task)))
     }
 }
 
@@ -203,7 +195,14 @@ pub trait NewPromise: EventExecutor {
     /// A pending promise, and the means to complete it.
     #[doc(alias = "newPromise")]
     fn new_promise<T: Send + 'static, E: PromiseError>(&self) -> (Completer<T, E>, Promise<T, E>) {
-        Promise::pending_on(self.to_executor())
+        Promise::pending_on(self.to_executor(), false)
+    }
+
+    /// Like [`new_promise`](Self::new_promise), for a task to own: dropping the completer before
+    /// the work has started cancels the promise.
+    #[doc(alias = "PromiseTask")]
+    fn new_task_promise<T: Send + 'static>(&self) -> (Completer<T>, Promise<T>) {
+        Promise::pending_on(self.to_executor(), true)
     }
 }
 

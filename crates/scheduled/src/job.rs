@@ -19,10 +19,8 @@ pub(crate) fn once<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
 ) -> Promise<T> {
     Job::start(executor, delay, task, |timers, deadline, job, completer| {
         timers.schedule_at(deadline, move || {
-            if completer.set_uncancellable()
-                && let Some(task) = job.take_task()
-            {
-                let _ = completer.complete(guard(type_name::<F>(), task).map_err(Failure::from));
+            if let Some(task) = job.take_task() {
+                completer.fulfil(task);
             }
         })
     })
@@ -41,7 +39,7 @@ pub(crate) fn periodic<F: FnMut() + Send + 'static>(
                 Ok(()) => job.put_back(task),
                 Err(panic) => {
                     completer.fail(panic.into());
-                    job.call_off();
+                    job.clone().call_off();
                 }
             }
         })
@@ -70,15 +68,14 @@ impl<F: Send + 'static> Job<F> {
         arm: impl FnOnce(&Timers, Time, Arc<Self>, Completer<T>) -> TimerId + Send + 'static,
     ) -> Promise<T> {
         let deadline = executor.clock().now() + delay;
-        let (completer, promise) = executor.new_promise();
+        let (completer, promise) = executor.new_task_promise();
         if executor.is_shutdown() {
             completer.fail(Failure::Rejected(RejectReason::Shutdown));
             return promise;
         }
         let state = Mutex::new(State { task: Some(task), timer: None, called_off: false });
         let job = Arc::new(Self { executor, deadline, state });
-        let (completer, on_cancel, on_loop) =
-            (completer.cancel_on_drop(), job.clone(), job.clone());
+        let (on_cancel, on_loop) = (job.clone(), job.clone());
         completer.on_cancel(move || on_cancel.call_off());
 
         let enqueue = move || {
@@ -99,7 +96,7 @@ impl<F: Send + 'static> Job<F> {
     }
 
     /// Drops the closure now, and takes the timer out of the queue as soon as that can be done.
-    fn call_off(&self) {
+    fn call_off(self: Arc<Self>) {
         let mut state = self.lock();
         state.called_off = true;
         let (_task, timer) = (state.task.take(), state.timer.take());
@@ -108,8 +105,8 @@ impl<F: Send + 'static> Job<F> {
         if let Some(timers) = self.executor.timers() {
             timers.cancel(timer);
         } else {
-            let executor = self.executor.clone();
-            let remove = move || _ = executor.timers().map(|timers| timers.cancel(timer));
+            let job = self.clone();
+            let remove = move || _ = job.executor.timers().map(|timers| timers.cancel(timer));
             // An executor that refuses this is about to drop all its timers.
             let _ = self.executor.change_timers(None, Task::new(remove));
         }

@@ -1,11 +1,12 @@
 //! A result that arrives later: the writing side.
 
+use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 
 use super::PromiseError;
 use super::shared::Shared;
-use crate::{AlreadyDone, Failure, Task};
+use crate::{AlreadyDone, Failure, Task, guard};
 
 /// The means to complete one [`Promise`](crate::Promise).
 ///
@@ -15,12 +16,17 @@ use crate::{AlreadyDone, Failure, Task};
 ///
 /// The writing methods of `Promise`.
 pub struct Completer<T: Send + 'static, E: PromiseError = Failure> {
-    shared: Arc<Shared<T, E>>,
+    /// `None` only while [`fulfil`](Self::fulfil) consumes it.
+    shared: Option<Arc<Shared<T, E>>>,
 }
 
 impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
     pub(super) fn new(shared: Arc<Shared<T, E>>) -> Self {
-        Self { shared }
+        Self { shared: Some(shared) }
+    }
+
+    fn shared(&self) -> &Arc<Shared<T, E>> {
+        self.shared.as_ref().expect("a consumed completer is not used")
     }
 
     /// Gives the promise its outcome.
@@ -30,7 +36,7 @@ impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
     /// If it has one already.
     #[doc(alias = "setSuccess", alias = "setFailure")]
     pub fn complete(&self, outcome: Result<T, E>) -> Result<(), AlreadyDone> {
-        self.shared.complete(outcome)
+        self.shared().complete(outcome)
     }
 
     /// Gives the promise its value. Returns false if it was done already.
@@ -47,38 +53,40 @@ impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
 
     /// Whether the promise has been cancelled, for work that can stop half-way.
     pub fn is_cancelled(&self) -> bool {
-        self.shared.status() == super::Status::Cancelled
+        self.shared().status() == super::Status::Cancelled
     }
 
     /// Marks the work as started, so that it can no longer be cancelled. Returns false if it has
     /// been cancelled already.
     #[doc(alias = "setUncancellable")]
     pub fn set_uncancellable(&self) -> bool {
-        self.shared.set_uncancellable()
+        self.shared().set_uncancellable()
     }
 
     /// Runs `hook` on the cancelling thread if the promise is, or already was, cancelled. It
     /// replaces an earlier hook.
     pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) {
-        self.shared.on_cancel(Task::new(hook));
+        self.shared().on_cancel(Task::new(hook));
     }
 
-    /// Makes dropping this count as a cancellation, unless the work has started.
-    #[must_use]
-    pub fn cancel_on_drop(self) -> Self {
-        self.shared.cancel_on_drop();
-        self
+    /// Runs `work`, unless the promise has been cancelled, and completes it with the result or the
+    /// panic.
+    pub fn fulfil<F: FnOnce() -> T>(mut self, work: F) {
+        if let Some(shared) = self.shared.take().filter(|shared| shared.set_uncancellable()) {
+            let outcome = guard(type_name::<F>(), work);
+            let _ = shared.complete(outcome.map_err(|panic| Failure::from(panic).into()));
+        }
     }
 }
 
 impl<T: Send + 'static, E: PromiseError> Drop for Completer<T, E> {
     fn drop(&mut self) {
-        self.shared.abandon();
+        self.shared.iter().for_each(Shared::abandon);
     }
 }
 
 impl<T: Send + 'static, E: PromiseError> fmt::Debug for Completer<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Completer").field(&self.shared.status()).finish()
+        f.debug_tuple("Completer").field(&self.shared().status()).finish()
     }
 }

@@ -109,8 +109,7 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
     /// executor's.
     #[doc(alias = "sync", alias = "get")]
     pub fn wait(self) -> Result<T, E> {
-        self.shared.block(None).map_err(Failure::from)?;
-        self.shared.outcome().expect("an unlimited wait ends with an outcome")
+        self.shared.wait().map_err(Failure::from)?
     }
 
     /// Blocks for up to `timeout`, and says whether the promise is done.
@@ -146,12 +145,19 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
         self
     }
 
-    pub(crate) fn pending_on(executor: Arc<dyn EventExecutor>) -> (Completer<T, E>, Self) {
-        Self::pending_at(Home::Executor(executor))
+    pub(crate) fn pending_on(
+        executor: Arc<dyn EventExecutor>,
+        is_task: bool,
+    ) -> (Completer<T, E>, Self) {
+        Self::sides(Shared::new(Home::Executor(executor), is_task))
     }
 
     fn pending_at(home: Home) -> (Completer<T, E>, Self) {
-        let shared = Arc::new(Shared::new(home));
+        Self::sides(Shared::new(home, false))
+    }
+
+    fn sides(shared: Shared<T, E>) -> (Completer<T, E>, Self) {
+        let shared = Arc::new(shared);
         (Completer::new(shared.clone()), Self { shared, waker: None })
     }
 }

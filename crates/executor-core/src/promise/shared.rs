@@ -44,13 +44,18 @@ struct State<T, E> {
     outcome: Option<Result<T, E>>,
     /// Set once there may be several readers. Until then the only one takes the outcome.
     copy: Option<CopyOutcome<T, E>>,
-    listeners: BTreeMap<u64, Listener<T, E>>,
-    wakers: BTreeMap<u64, Waker>,
-    next_id: u64,
+    audience: Option<Box<Audience<T, E>>>,
     on_cancel: Option<Task>,
     cancel_on_drop: bool,
     has_waiters: bool,
     notifying: bool,
+}
+
+/// Apart, since most promises are only waited for, or not even that.
+struct Audience<T, E> {
+    listeners: BTreeMap<u64, Listener<T, E>>,
+    wakers: BTreeMap<u64, Waker>,
+    last_id: u64,
 }
 
 type Listener<T, E> = Box<dyn FnOnce(Result<T, E>) + Send>;
@@ -74,16 +79,14 @@ pub(super) enum Home {
 }
 
 impl<T, E> Shared<T, E> {
-    pub(super) fn new(home: Home) -> Self {
+    pub(super) fn new(home: Home, cancel_on_drop: bool) -> Self {
         let state = State {
             status: Status::Pending,
             outcome: None,
             copy: None,
-            listeners: BTreeMap::new(),
-            wakers: BTreeMap::new(),
-            next_id: 0,
+            audience: None,
             on_cancel: None,
-            cancel_on_drop: false,
+            cancel_on_drop,
             has_waiters: false,
             notifying: false,
         };
@@ -114,10 +117,6 @@ impl<T, E> Shared<T, E> {
         state.status != Status::Cancelled
     }
 
-    pub(super) fn cancel_on_drop(&self) {
-        self.lock().cancel_on_drop = true;
-    }
-
     pub(super) fn on_cancel(&self, hook: Task) {
         let mut state = self.lock();
         let status = state.status;
@@ -126,6 +125,13 @@ impl<T, E> Shared<T, E> {
         if let (Status::Cancelled, Some(hook)) = (status, left_over) {
             run_hook(hook);
         }
+    }
+
+    pub(super) fn wait(&self) -> Result<Result<T, E>, WouldDeadlock> {
+        self.outcome().map(Ok).unwrap_or_else(|| {
+            self.block(None)?;
+            Ok(self.outcome().expect("an unlimited wait ends with an outcome"))
+        })
     }
 
     /// Waits for the promise, and says whether it is done.
@@ -156,17 +162,17 @@ impl<T, E> Shared<T, E> {
             return Poll::Ready(state.outcome().expect("a promise is not polled once it is ready"));
         }
         let id = *id.get_or_insert_with(|| state.next_id());
-        let _replaced = state.wakers.insert(id, waker); // P2
+        let _replaced = state.audience().wakers.insert(id, waker); // P2
         drop(state);
         Poll::Pending
     }
 
     pub(super) fn forget_waker(&self, id: u64) {
-        let _waker = self.lock().wakers.remove(&id);
+        let _waker = self.lock().audience().wakers.remove(&id);
     }
 
     pub(super) fn remove_listener(&self, id: u64) -> bool {
-        let listener = self.lock().listeners.remove(&id);
+        let listener = self.lock().audience().listeners.remove(&id);
         listener.is_some()
     }
 
@@ -208,7 +214,7 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
     pub(super) fn add_listener(self: &Arc<Self>, listener: Listener<T, E>) -> u64 {
         let mut state = self.lock();
         let id = state.next_id();
-        state.listeners.insert(id, listener); // P2
+        state.audience().listeners.insert(id, listener); // P2
         let needs_notifier = state.status.is_done() && !state.notifying;
         drop(state);
         if needs_notifier {
@@ -224,9 +230,9 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         outcome: Result<T, E>,
     ) {
         (state.status, state.outcome) = (status, Some(outcome)); // P1
-        let wakers = mem::take(&mut state.wakers);
-        let hook = state.on_cancel.take();
-        let (has_waiters, has_listeners) = (state.has_waiters, !state.listeners.is_empty());
+        let (hook, has_waiters) = (state.on_cancel.take(), state.has_waiters);
+        let audience = state.audience.as_mut();
+        let audience = audience.map(|it| (mem::take(&mut it.wakers), !it.listeners.is_empty()));
         drop(state); // P4
 
         if let (Status::Cancelled, Some(hook)) = (status, hook) {
@@ -235,6 +241,7 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         if has_waiters {
             self.done.notify_all();
         }
+        let Some((wakers, has_listeners)) = audience else { return };
         wakers.into_values().for_each(Waker::wake);
         if has_listeners {
             self.notify_listeners();
@@ -259,7 +266,7 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         if mem::replace(&mut state.notifying, true) {
             return; // P3
         }
-        while let Some((_, listener)) = state.listeners.pop_first() {
+        while let Some((_, listener)) = state.audience().listeners.pop_first() {
             drop(state); // P4
             nested(|| {
                 let _ = guard("a promise listener", || {
@@ -281,8 +288,13 @@ impl<T, E> State<T, E> {
     }
 
     fn next_id(&mut self) -> u64 {
-        self.next_id += 1;
-        self.next_id
+        self.audience().last_id += 1;
+        self.audience().last_id
+    }
+
+    fn audience(&mut self) -> &mut Audience<T, E> {
+        let (listeners, wakers, last_id) = Default::default();
+        self.audience.get_or_insert_with(|| Box::new(Audience { listeners, wakers, last_id }))
     }
 }
 
