@@ -1,6 +1,8 @@
 import io.netty.channel.EventLoop;
 import io.netty.channel.nio.NioEventLoopGroup;
 import java.io.File;
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryType;
 
 /** Netty's side of each row. Arguments: the row, the divisor of its size, and the two cores. */
 public final class Bench {
@@ -47,7 +49,10 @@ public final class Bench {
     /** The live heap alone, which flatters Netty: it leaves out garbage and native memory. */
     static long liveBytes() {
         System.gc();
-        return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
+        return ManagementFactory.getMemoryPoolMXBeans().stream()
+                .filter(pool -> pool.getType() == MemoryType.HEAP)
+                .mapToLong(pool -> pool.getCollectionUsage().getUsed())
+                .sum();
     }
 
     static void check(boolean holds) {

@@ -183,11 +183,6 @@ fn micros_each(
     scale: Scale,
     mut round: impl FnMut(u64) -> io::Result<usize>,
 ) -> io::Result<f64> {
-    let warm_up = match (std::mem::replace(&mut server.is_warm, true), server.is_java) {
-        (false, true) => 3000,
-        (false, false) => 150,
-        (true, _) => 30,
-    };
     let mut run_for = |millis| {
         let (started, cpu, mut requests) = (Instant::now(), server.cpu()?, 0);
         while requests == 0 || started.elapsed() < Duration::from_millis(scale.of(millis)) {
@@ -195,7 +190,7 @@ fn micros_each(
         }
         Ok((server.cpu()? - cpu).as_secs_f64() * 1e6 / requests as f64)
     };
-    run_for(warm_up).and_then(|_: f64| run_for(150))
+    run_for(10).and_then(|_: f64| run_for(40))
 }
 
 fn connect(server: &Worker, count: usize) -> io::Result<Vec<TcpStream>> {

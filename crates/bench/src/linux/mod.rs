@@ -16,6 +16,7 @@ mod timers;
 
 use std::error::Error;
 use std::io;
+use std::time::{Duration, Instant};
 
 use report::{Figures, Samples};
 use rows::{Contestant, Kind, Load, ROWS, Row};
@@ -24,8 +25,9 @@ use system::Worker;
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
 const OPTIONS: [&str; 5] = ["--json", "--smoke", "--table", "--chart", "--worker"];
-const FRESH_ROUNDS: usize = 5;
-const SERVED_ROUNDS: usize = 11;
+/// A row has as many rounds as fit in this time, after the first, but no fewer than three.
+const ROW_TIME: Duration = Duration::from_secs(7);
+const FEWEST_ROUNDS: usize = 3;
 
 /// How much of each workload to run.
 #[derive(Clone, Copy)]
@@ -76,6 +78,7 @@ pub(crate) fn run(arguments: &[String]) -> Outcome<()> {
 }
 
 fn measure(row: &'static Row, scale: Scale) -> Outcome<Figures> {
+    report::begin(row);
     let mut entrants = Vec::new();
     for &(name, contestant) in row.contestants {
         match contestant.missing_package()? {
@@ -83,16 +86,18 @@ fn measure(row: &'static Row, scale: Scale) -> Outcome<Figures> {
             None => entrants.push(Entrant { row, name, worker: None, samples: Vec::new() }),
         }
     }
-    let rounds = match row.kind {
-        _ if scale.is_smoke => 1,
-        Kind::Timed | Kind::ServedAfresh(_) => FRESH_ROUNDS,
-        Kind::Served(_) => SERVED_ROUNDS,
-    };
-    for round in 0..rounds {
+    let mut second_began = None;
+    for round in 0.. {
+        let has_time =
+            round == 0 || second_began.get_or_insert_with(Instant::now).elapsed() < ROW_TIME;
+        // An odd number of samples has a middle one.
+        if round % 2 == 1 && (scale.is_smoke || round >= FEWEST_ROUNDS && !has_time) {
+            break;
+        }
         // Each round starts with another contestant, so that none always follows the same one.
         for index in (0..entrants.len()).cycle().skip(round).take(entrants.len()) {
             let name = entrants[index].name;
-            report::progress(&format!("{} {}/{rounds} {name}", row.name, round + 1));
+            report::progress(&format!("{} round {} {name}", row.name, round + 1));
             entrants[index].sample(scale).map_err(|error| format!("{name}: {error}"))?;
         }
     }
@@ -115,7 +120,14 @@ impl Entrant {
             Kind::Timed => start()?.announcement.parse()?,
             Kind::ServedAfresh(load) => serve(&mut start()?, load)?,
             Kind::Served(load) => {
+                let (is_cold, began) = (self.worker.is_none(), Instant::now());
                 let mut worker = self.worker.take().map_or_else(start, Worker::resume)?;
+                // Whole samples, so that Java compiles what connects and closes too.
+                let warm_up =
+                    Duration::from_millis(scale.of(if worker.is_java { 5000 } else { 100 }));
+                while is_cold && began.elapsed() < warm_up {
+                    serve(&mut worker, load)?;
+                }
                 let sample = serve(&mut worker, load)?;
                 self.worker = Some(worker.suspend()?);
                 sample

@@ -87,11 +87,16 @@ pub(super) fn markdown(rows: &[Figures]) -> String {
     [header.into(), "|---".repeat(8) + "|\n"].into_iter().chain(rows.iter().map(line)).collect()
 }
 
+/// All the progress that a log gets.
+pub(super) fn begin(row: &Row) {
+    if !io::stderr().is_terminal() {
+        eprintln!("measuring {}", row.name);
+    }
+}
+
 pub(super) fn progress(step: &str) {
     if io::stderr().is_terminal() {
         eprint!("\r\x1b[K{step}");
-    } else if !step.is_empty() {
-        eprintln!("{step}");
     }
 }
 

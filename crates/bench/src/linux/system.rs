@@ -78,7 +78,6 @@ pub(super) struct Worker {
     /// Its first line: a figure, or a server's address.
     pub(super) announcement: String,
     pub(super) is_java: bool,
-    pub(super) is_warm: bool,
 }
 
 impl Worker {
@@ -89,8 +88,7 @@ impl Worker {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let output = BufReader::new(child.stdout.take().expect("it is piped")).lines();
         let is_java = contestant == "netty";
-        let mut worker =
-            Self { child, output, announcement: String::new(), is_java, is_warm: false };
+        let mut worker = Self { child, output, announcement: String::new(), is_java };
         worker.announcement = worker.next_line()?;
         Ok(worker)
     }
@@ -123,7 +121,7 @@ impl Worker {
 
     /// Stops it, once it has had a moment to close its last connections.
     pub(super) fn suspend(self) -> io::Result<Self> {
-        thread::sleep(Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(3));
         self.signal(Signal::STOP)
     }
 
