@@ -20,7 +20,7 @@ fn the_logging_stage_logs_both_directions_with_each_message_on_one_line() {
         let logged = Pipeline::new(FixedLength::new(3).unwrap()).stage(Logging::new());
         let mut channel = EmbeddedChannel::new(logged.on_message(|cx, _| cx.write(b"ok\r")));
         channel.write_inbound("a\nb");
-        let id = channel.channel().id();
+        let id = format!("executor=\"embedded\" channel={}", channel.channel().id());
         assert!(
             logs.lines().ends_with(&[format!(r"read a\nb {id}"), format!(r"write ok\r {id}")]),
             "{logs:?}"
@@ -115,5 +115,22 @@ fn a_stall_is_reported_again_only_when_it_has_doubled() {
         assert!(began.elapsed() >= ms(4 << 4));
         gate.open();
         ok(executor.submit(|| ()));
+    });
+}
+
+#[test]
+fn the_error_of_a_future_that_outlives_its_channel_is_logged() {
+    in_child(|| {
+        use async_bridge::prelude::*;
+        let logs = capture_logs(Level::WARN);
+        let late = EmbeddedChannel::builder().serve(async |stream| {
+            drop(stream);
+            sleep(ms(1)).await;
+            Err("late".into())
+        });
+        let mut channel = late.build().unwrap();
+        channel.close_input();
+        channel.advance(ms(1));
+        wait_for_line(&logs, &["a future failed", "channel=1", "late"]);
     });
 }

@@ -19,7 +19,7 @@ use crate::counting::PROCESS_BYTES;
 
 const CONNECTIONS: usize = 10_000;
 /// What two loops keep for good: their tables, sized for the peak, and their spare buffers.
-const KEPT_BYTES: isize = 4 * MIB as isize;
+const KEPT_BYTES: isize = 16 * MIB as isize;
 
 #[test]
 fn churn_resets_and_stalled_peers_lose_nothing_and_leave_nothing() {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use channel::prelude::*;
 use channel::{AbstractBootstrap, BoxError, ToAddress};
+use executor_core::executor_name;
 
 use crate::stream::Inbox;
 use crate::{ChannelStream, spawn_local};
@@ -41,6 +42,11 @@ where
         let channel = cx.channel();
         spawn_local(self.1(ChannelStream::new(channel.clone(), self.0.clone()))).on_complete(
             move |outcome| match outcome {
+                // A channel that failed has logged its own reason, which is the cause of this one.
+                Ok(Err(error)) if matches!(channel.closed().result(), Some(Ok(()))) => {
+                    let (executor, error) = (executor_name(), error.to_string());
+                    tracing::warn!(executor, channel = %channel.id(), ?error, "a future failed after its channel had closed");
+                }
                 Ok(Err(error)) => channel.execute(|cx| cx.fail(error)),
                 Err(panic @ Failure::Panicked(_)) => {
                     channel.execute(|cx| cx.fail(ChannelError::from(panic)))
@@ -56,6 +62,10 @@ where
 
     fn on_input_closed(&mut self, cx: &mut Context<'_>, unread: &[u8]) {
         self.0.on_input_closed(cx, unread);
+    }
+
+    fn on_shutdown(&mut self, cx: &mut Context<'_>) {
+        self.0.on_shutdown(cx);
     }
 
     fn on_inactive(&mut self, cx: &mut Context<'_>, reason: &CloseReason) {

@@ -38,6 +38,8 @@ struct Input {
     bytes: Vec<u8>,
     end: Option<Result<(), ChannelError>>,
     reader: Option<Waker>,
+    /// Set once the stream's owner has taken charge of closing at a shutdown.
+    shutdown: Option<(Completer<()>, Promise<()>)>,
 }
 
 impl ChannelStream {
@@ -48,6 +50,13 @@ impl ChannelStream {
     /// The channel underneath.
     pub fn channel(&self) -> &Channel {
         &self.channel
+    }
+
+    /// Completes when the loop begins to shut down. From this call on, a shutdown no longer closes
+    /// the channel: it waits, up to its time-out, for the stream to be dropped. So a future can
+    /// finish the reply that it is working on, though without the loop's timers.
+    pub fn shutting_down(&self) -> Promise<()> {
+        self.inbox.lock().shutdown.get_or_insert_with(Promise::pending).1.clone().uncancellable()
     }
 
     fn poll_room(&mut self, cx: &mut task::Context<'_>) -> Poll<io::Result<()>> {
@@ -180,6 +189,12 @@ impl ChannelHandler for Inbox {
 
     fn on_input_closed(&mut self, _: &mut Context<'_>, _: &[u8]) {
         self.update(|input| input.end = Some(Ok(())));
+    }
+
+    fn on_shutdown(&mut self, cx: &mut Context<'_>) {
+        let Some((completer, signal)) = self.lock().shutdown.take() else { return cx.close() };
+        completer.succeed(());
+        self.lock().shutdown = Some((completer, signal));
     }
 
     /// Only the peer's own end of input reads as a clean one.

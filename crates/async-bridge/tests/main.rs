@@ -221,3 +221,24 @@ fn tokio_code_awaits_a_promise() {
     let promise = event_loop.schedule(ms(1), || 7);
     assert_eq!(ok(side.spawn(async { promise.await.unwrap() * 6 })), 42);
 }
+
+#[test]
+fn a_future_that_asks_to_hear_of_a_shutdown_can_finish_its_reply() {
+    let (event_loop, (answer, answered)) = (NioEventLoop::new().unwrap(), Promise::<()>::pending());
+    let server = ServerBootstrap::new(&event_loop).serve(move |mut stream| {
+        let (shutdown, answered) = (stream.shutting_down(), answered.clone());
+        async move {
+            stream.write_all(b"1").await?;
+            shutdown.await?;
+            stream.write_all(b"2").await?;
+            answered.await?;
+            Ok(stream.write_all(b"3").await?)
+        }
+    });
+    let mut client = test_support::connect(server.bind("127.0.0.1:0").unwrap().local_addr());
+    assert_eq!(test_support::read(&mut client, 1), b"1");
+    event_loop.shutdown_with(Grace::within(HOUR));
+    assert_eq!(test_support::read(&mut client, 1), b"2");
+    answer.succeed(());
+    assert_eq!(test_support::read_all(&mut client), b"3");
+}

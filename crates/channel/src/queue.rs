@@ -40,7 +40,7 @@ impl ByteQueue {
     }
 
     /// The size that counts against the water marks.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cost(&self) -> usize {
         self.len() + self.marks.len() * MARK_COST
     }
@@ -180,12 +180,17 @@ pub(crate) struct Pool {
 impl Pool {
     const MOST_QUEUES: usize = 32;
     const SMALL_QUEUE: usize = 4096;
-    const LARGEST_QUEUE: usize = 512 * 1024;
+    /// Room for a frame of a mebibyte in each direction, without going back to the system.
+    const MOST_BYTES: usize = 6 * 1024 * 1024;
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fill<'a>(&self, slot: &'a mut Slot) -> &'a mut ByteQueue {
-        let spare = || self.large.borrow_mut().pop().or_else(|| self.small.borrow_mut().pop());
-        slot.get_or_insert_with(|| spare().flatten().unwrap_or_default())
+        slot.get_or_insert_with(|| self.spare())
+    }
+
+    fn spare(&self) -> Box<ByteQueue> {
+        let spare = self.large.borrow_mut().pop().or_else(|| self.small.borrow_mut().pop());
+        spare.flatten().unwrap_or_default()
     }
 
     /// Takes the queue back if it is empty.
@@ -193,7 +198,10 @@ impl Pool {
     pub(crate) fn reclaim(&self, slot: &mut Slot) {
         let Some(queue) = slot.take_if(|queue| queue.cost() == 0) else { return };
         let mut spare = self.of_size(queue.capacity()).borrow_mut();
-        if spare.len() < Self::MOST_QUEUES && queue.capacity() <= Self::LARGEST_QUEUE {
+        let kept = || spare.iter().flatten().map(|it| it.capacity()).sum::<usize>();
+        let fits =
+            queue.capacity() <= Self::SMALL_QUEUE || queue.capacity() + kept() <= Self::MOST_BYTES;
+        if spare.len() < Self::MOST_QUEUES && fits {
             spare.push(Some(queue));
         }
     }

@@ -135,3 +135,37 @@ pub(crate) fn readiness(event: &Event) -> Readiness {
         read_until_blocked: is_unusual || !IS_EDGE_TRIGGERED,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use single_thread::ShutdownPhase;
+
+    use super::*;
+
+    struct Deaf;
+
+    impl Endpoint for Deaf {
+        fn ready(self: Rc<Self>, _: Readiness) {}
+        fn reattach(self: Rc<Self>) {}
+        fn shut_down(self: Rc<Self>, _: ShutdownPhase) {}
+        fn waker(&self) -> Waker {
+            Waker::noop().clone()
+        }
+    }
+
+    #[test]
+    fn an_event_for_a_slots_last_holder_does_not_reach_its_next() {
+        let reactor = Reactor::new(OpenSelector::open(&mio::Poll::new).unwrap().0);
+        let register = || {
+            let mut socket = mio::net::UdpSocket::bind(([127, 0, 0, 1], 0).into()).unwrap();
+            (reactor.register(&mut socket, Interest::READABLE, Rc::new(Deaf)).unwrap(), socket)
+        };
+        let (old, mut socket) = register();
+        reactor.deregister(&mut socket, old);
+        let (new, _socket) = register();
+        assert_eq!(old.0 & KEY_MASK, new.0 & KEY_MASK);
+        assert!(reactor.endpoint(old).is_none() && reactor.endpoint(new).is_some());
+    }
+}

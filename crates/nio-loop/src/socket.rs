@@ -97,6 +97,10 @@ impl Socket for Watched<TcpStream> {
         self.socket().try_io(|| os::receive(&SockRef::from(self.socket()), buffer))
     }
 
+    fn read_onto(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        self.socket().try_io(|| os::receive_onto(&SockRef::from(self.socket()), buffer))
+    }
+
     fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         self.socket().try_io(|| os::send(&SockRef::from(self.socket()), slices))
     }

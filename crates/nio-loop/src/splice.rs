@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 use socket2::Socket;
 
-const CAPACITY: usize = 256 * 1024;
+const CAPACITY: usize = 1024 * 1024;
 
 /// One for each loop. It is always left empty, so every relay can share it.
 struct Conduit(Option<(PipeReader, PipeWriter)>);

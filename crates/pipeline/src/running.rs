@@ -56,7 +56,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
 
     #[cold]
     fn skipped(&mut self, cx: &mut Context<'_>, error: &BoxError) {
-        tracing::debug!(channel = %cx.id(), error = ?error.to_string(), "skipped bad input");
+        tracing::debug!(executor = executor_core::executor_name(), channel = %cx.id(), error = ?error.to_string(), "skipped bad input");
         self.handler
             .on_error(&mut MessageContext::new(cx, &mut self.replies, &mut self.stack), error);
     }
@@ -119,6 +119,11 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
 
     fn on_input_closed(&mut self, cx: &mut Context<'_>, unread: &[u8]) {
         self.unread = self.decode(cx, unread, true);
+        if !self.replies.is_ending()
+            && let Err(error) = self.stack.end()
+        {
+            self.fail(cx, error);
+        }
         self.call(cx, H::on_input_closed);
     }
 

@@ -108,7 +108,7 @@ impl<In: Describe, Out: Describe> Stage<In, Out> for Logging {
         below: &mut MessageContext<'_, '_, Out>,
         Inbound(message): Inbound<'a, In>,
     ) -> Result<Option<In::Of<'a>>, BoxError> {
-        tracing::debug!(channel = %below.id(), "read {}", In::describe(&message));
+        tracing::debug!(executor = executor_core::executor_name(), channel = %below.id(), "read {}", In::describe(&message));
         Ok(Some(message))
     }
 
@@ -118,6 +118,7 @@ impl<In: Describe, Out: Describe> Stage<In, Out> for Logging {
         mut below: impl FnMut(Out::Of<'_>) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
         tracing::debug!(
+            executor = executor_core::executor_name(),
             channel = self.0.map(tracing::field::display),
             "write {}",
             Out::describe(&message)
@@ -139,6 +140,9 @@ pub trait Stack: 'static {
 
     #[doc(hidden)]
     fn start(&mut self, cx: &mut Context<'_>);
+
+    #[doc(hidden)]
+    fn end(&mut self) -> Result<(), BoxError>;
 
     #[doc(hidden)]
     fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer);
@@ -167,6 +171,10 @@ impl<C: Codec> Stack for C {
     const DEPTH: usize = 0;
 
     fn start(&mut self, _: &mut Context<'_>) {}
+
+    fn end(&mut self) -> Result<(), BoxError> {
+        self.finish()
+    }
 
     fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
         answer_on(self, cx, replies, answer);
@@ -206,6 +214,10 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
     fn start(&mut self, cx: &mut Context<'_>) {
         self.0.start(cx);
         self.1.on_active(cx);
+    }
+
+    fn end(&mut self) -> Result<(), BoxError> {
+        self.0.end()
     }
 
     fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {

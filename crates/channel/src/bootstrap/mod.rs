@@ -131,7 +131,8 @@ impl<Role> AbstractBootstrap<Role> {
         self.with(|config| config.max_unread = bytes)
     }
 
-    /// The most that one read takes. By default, and at most, 128 KiB.
+    /// The most that one read takes. By default, and at most, 128 KiB; at that size, a read that
+    /// goes straight onto a long message which was handed back may take more.
     #[doc(alias = "RCVBUF_ALLOCATOR")]
     pub fn max_read_size(self, bytes: usize) -> Self {
         self.with(|config| config.max_read_size = bytes)

@@ -81,8 +81,8 @@ impl Context<'_> {
         }
         let state = &self.state;
         if state.is_broken {
-            // Go on only for input that the handler can take now.
-            self.state.is_over |= self.state.is_closing || !self.wants_to_read();
+            // Go on only for input that the handler can take now, or once a link has room.
+            self.state.is_over |= self.state.is_closing || !self.wants_to_read_if_links(true);
         } else if state.output == Half::Ended && state.input == Half::Ended && !state.is_closing {
             self.begin_close(CloseReason::PeerClosed);
         }
@@ -214,6 +214,18 @@ impl State {
         let (is_over, slot) = (self.is_over, &mut self.extras().reason);
         if slot.is_none() || is_graver && !is_over {
             *slot = Some(Box::new(reason));
+        }
+    }
+
+    /// Once a write has taken the error of a reset, a read finds what looks like the end of input.
+    /// A broken pipe is different: the peer had ended its output first.
+    pub(super) fn note_taken_reset(&mut self) {
+        if self.is_broken
+            && self.input == Half::Open
+            && let CloseReason::Failed(error) = self.reason()
+            && error.io_kind() != Some(ErrorKind::BrokenPipe)
+        {
+            self.extras().input_error = Some(Box::new(error));
         }
     }
 

@@ -5,8 +5,11 @@ use std::mem;
 
 use super::state::{Half, Phase};
 use super::turn::Turn;
-use crate::queue::{self, Slot};
+use crate::config::READ_BUFFER;
+use crate::queue::{self, ByteQueue, Slot};
 use crate::{ChannelError, CloseReason, Context};
+
+const GATHER_FROM: usize = 48 * 1024;
 
 impl Turn<'_> {
     /// Reads until the socket is empty, the channel is paused or the budget is spent. Says whether
@@ -52,18 +55,32 @@ impl Turn<'_> {
         }
         let state = &mut *self.cx.state;
         let Some(socket) = &mut state.socket else { return false };
-        match socket.read(buffer) {
+        // A long message is gathered where it lies, which saves copying each piece there.
+        let is_long = |tail: &&mut ByteQueue| {
+            tail.len() >= GATHER_FROM && state.layers.is_empty() && buffer.len() == READ_BUFFER
+        };
+        let tail = state.tail.as_deref_mut().filter(is_long).map(ByteQueue::back);
+        let is_gathered = tail.is_some();
+        let read = match tail {
+            None => socket.read(buffer),
+            Some(tail) => {
+                tail.reserve(buffer.len());
+                socket.read_onto(tail)
+            }
+        };
+        match read {
             Ok(0) => {
                 state.socket_eof = true;
+                state.note_taken_reset();
                 state.close_input_from(0);
                 state.phase == Phase::Active && !state.is_closing
             }
             Ok(count) => {
                 // A short read saves the system call that would only say "would block".
-                state.ready.readable = count == buffer.len() || state.ready.read_until_blocked;
+                state.ready.readable = count >= buffer.len() || state.ready.read_until_blocked;
                 self.cx.home.hub.meters.count_read(count);
                 self.cx.note_read();
-                self.receive(&buffer[..count], 0)
+                self.receive(if is_gathered { &[] } else { &buffer[..count] }, 0)
             }
             Err(error) => {
                 match error.kind() {

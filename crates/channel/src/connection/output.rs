@@ -31,7 +31,14 @@ impl Context<'_> {
             return None;
         }
         self.take_mail();
-        Some(self.home.hub.pool.fill(self.state.top_queue()))
+        let home = self.home;
+        Some(match self.state.top_queue() {
+            Some(queue) => queue,
+            empty => {
+                std::hint::cold_path();
+                home.hub.pool.fill(empty)
+            }
+        })
     }
 
     #[inline]

@@ -54,14 +54,7 @@ impl Context<'_> {
         if !unread.is_empty() {
             self.forward(unread);
         }
-        // Once a write has taken a reset's error, a read finds what looks like the end of input.
-        // This channel is about to fail, and the other will hear that.
-        let is_cut = self.state.is_broken && self.state.socket_eof;
-        let Some(relay) = self.state.relay() else { return false };
-        if !is_cut {
-            relay.other.shutdown_output();
-        }
-        true
+        self.state.relay().map(|relay| relay.other.shutdown_output()).is_some()
     }
 
     /// Tries to move input straight to the other's socket, and says whether it did.

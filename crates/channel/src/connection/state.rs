@@ -232,7 +232,12 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn queued(&self) -> usize {
-        queue::cost(&self.wire) + self.layers.iter().map(Layer::queued).sum::<usize>()
+        queue::cost(&self.wire) + if self.layers.is_empty() { 0 } else { self.queued_in_stages() }
+    }
+
+    #[inline(never)]
+    fn queued_in_stages(&self) -> usize {
+        self.layers.iter().map(Layer::queued).sum()
     }
 
     /// Whether the queue has passed the high water mark, and not been below the low one since.
@@ -261,6 +266,7 @@ impl State {
             }
     }
 
+    #[inline(never)]
     fn is_held_by_link(&self) -> bool {
         let extras = self.extras.as_ref().filter(|extras| !extras.links_are_clear);
         extras.is_some_and(|extras| extras.links.iter().any(|link| link.mailbox.room().is_none()))

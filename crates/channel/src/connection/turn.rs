@@ -219,7 +219,12 @@ impl<'a> Context<'a> {
             link.writable()
                 .on_complete(move |_| this.execute(|cx| cx.state.extras().awaits_link = false));
         }
-        self.state.extras().links_are_clear = blocker.is_none();
+        self.wants_to_read_if_links(blocker.is_none())
+    }
+
+    /// With `are_clear`, the links are taken to have room, and are not asked.
+    pub(super) fn wants_to_read_if_links(&mut self, are_clear: bool) -> bool {
+        self.state.extras().links_are_clear = are_clear;
         let wants_to_read = self.wants_to_read();
         self.state.extras().links_are_clear = false;
         wants_to_read

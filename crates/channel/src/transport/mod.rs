@@ -18,6 +18,7 @@ use socket2::SockRef;
 pub use stop::StopSignal;
 
 use crate::Address;
+use crate::config::READ_BUFFER;
 pub use crate::hub::Residence;
 
 /// A loop, or group of loops, that bootstraps can use. The defaults suit a loop with no selector,
@@ -97,6 +98,19 @@ pub trait Socket: Source {
     ///
     /// `WouldBlock` when there is nothing to read.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Like [`read`](Self::read), into the spare capacity of `buffer`.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    fn read_onto(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let len = buffer.len();
+        buffer.resize(buffer.capacity().min(len + READ_BUFFER), 0);
+        let read = self.read(&mut buffer[len..]);
+        buffer.truncate(len + read.as_ref().unwrap_or(&0));
+        read
+    }
 
     /// As [`io::Write::write_vectored`].
     ///

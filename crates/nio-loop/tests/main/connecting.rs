@@ -130,3 +130,16 @@ fn a_loop_refuses_to_look_a_name_up_for_bind() {
     let error = ok(event_loop.submit(move || bootstrap.bind("any.test:0"))).unwrap_err();
     assert!(error.to_string().contains("would block this loop"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_connect_that_awaits_its_answer_ends_the_same_way() {
+    let (event_loop, (_listener, silent)) = (NioEventLoop::new().unwrap(), silent());
+    let [cancelled, pending] = [(); 2].map(|()| Bootstrap::new(&event_loop).connect(silent));
+    // Each sets its time-out in the turn that sends its first packet.
+    eventually(|| event_loop.executor_snapshot().timers == 2);
+    assert!(cancelled.cancel());
+    eventually(|| event_loop.registered_channels() == 1);
+    ok(event_loop.shutdown_with(Grace::within(test_support::HOUR)));
+    assert!(matches!(done(pending), Err(ChannelError::Closed)));
+}

@@ -100,12 +100,23 @@ fn a_backend_that_cannot_be_reached_is_the_clients_reason() {
 /// The system reports a reset once. After a write has taken it, a read finds a plain end of input.
 #[test]
 fn a_reset_that_a_write_finds_first_is_passed_on_too() {
+    reset_found_by_a_write(0);
+}
+
+#[test]
+fn the_bytes_before_such_a_reset_wait_for_a_receiver_that_is_backlogged() {
+    reset_found_by_a_write(32 * MIB);
+}
+
+fn reset_found_by_a_write(backlog: usize) {
     let (event_loop, listener) = (NioEventLoop::new().unwrap(), TcpListener::bind(ANY).unwrap());
     let bootstrap = Bootstrap::new(&event_loop).start_paused();
     let [(first, mut client), (second, mut backend)] = [(); 2].map(|()| {
         let outside = connect(listener.local_addr().unwrap());
         (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
     });
+    first.write(vec![0; backlog]).unwrap();
+    let (wrote, has_written) = Promise::<()>::pending();
     second.execute(move |cx| {
         cx.relay(&first);
         backend.write_all(b"last words").unwrap();
@@ -113,8 +124,10 @@ fn a_reset_that_a_write_finds_first_is_passed_on_too() {
         drop(backend);
         eventually(|| cx.os_socket().unwrap().peer_addr().is_err());
         cx.write("upload");
+        cx.flushed().on_complete(move |_| _ = wrote.succeed(()));
     });
+    ok(has_written);
     let mut received = Vec::new();
     assert_eq!(client.read_to_end(&mut received).unwrap_err().kind(), ErrorKind::ConnectionReset);
-    assert_eq!(received, b"last words");
+    assert_eq!(received[backlog..], *b"last words");
 }

@@ -241,3 +241,50 @@ fn linked_channels_pause_each_other_across_loops() {
         assert!(read(&mut backend.accept().unwrap().0, data.len()) == data);
     });
 }
+
+/// The system reports a reset once. After a write has taken it, a read finds a plain end of input.
+#[test]
+fn a_reset_that_a_write_finds_first_is_not_taken_for_the_end_of_input() {
+    struct Reader(Trace);
+    impl ChannelHandler for Reader {
+        fn on_read(&mut self, _: &mut Context<'_>, bytes: &[u8]) {
+            self.0.log(bytes.escape_ascii().to_string());
+        }
+
+        fn on_input_closed(&mut self, _: &mut Context<'_>, _: &[u8]) {
+            self.0.log("end");
+        }
+    }
+    let (event_loop, trace) = (NioEventLoop::new().unwrap(), Trace::default());
+    let (listener, log) = (std::net::TcpListener::bind(ANY).unwrap(), trace.clone());
+    let bootstrap = Bootstrap::new(&event_loop).handler(move || Reader(log.clone()));
+    let channel = ok(bootstrap.connect(listener.local_addr().unwrap()));
+    let mut peer = listener.accept().unwrap().0;
+    channel.execute(move |cx| {
+        peer.write_all(b"cut").unwrap();
+        SockRef::from(&peer).set_linger(Some(ms(0))).unwrap();
+        drop(peer);
+        eventually(|| cx.os_socket().unwrap().peer_addr().is_err());
+        cx.write("!");
+    });
+    assert_eq!(done(channel.closed()).unwrap_err().io_kind(), Some(ErrorKind::ConnectionReset));
+    trace.assert_is("cut");
+}
+
+#[test]
+fn a_long_message_is_gathered_whole_and_moves_a_bounded_number_of_times() {
+    let (event_loop, moved, message) =
+        (NioEventLoop::new().unwrap(), Counter::default(), pattern(8 * MIB));
+    let (count, last_seen_at) = (moved.clone(), std::sync::Mutex::new(0));
+    let server = ServerBootstrap::new(&event_loop).on_read(move |cx, bytes| {
+        let at = bytes.as_ptr().addr();
+        if std::mem::replace(&mut *last_seen_at.lock().unwrap(), at) != at {
+            count.add(bytes.len());
+        }
+        if bytes.len() < 8 * MIB { cx.unread(bytes.len()) } else { cx.write(bytes) }
+    });
+    let mut client = connect(server.bind(ANY).unwrap().local_addr());
+    message.chunks(1000).for_each(|piece| client.write_all(piece).unwrap());
+    assert!(read(&mut client, 8 * MIB) == message);
+    assert!(moved.get() <= 4 * message.len());
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use channel::BoxError;
 
-use super::{Codec, Decoded, InvalidCodec, TooLong, unencodable};
+use super::{Codec, Decoded, InvalidCodec, TooLong, end_of_input, unencodable};
 use crate::Frame;
 
 const DEFAULT_MAX: usize = 1024 * 1024;
@@ -135,6 +135,10 @@ impl<D: Delimiter> Codec for Delimited<D> {
 
     fn decode_last<'a>(&mut self, input: &'a [u8]) -> Result<Decoded<'a, Frame>, BoxError> {
         self.cut(input, true)
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        end_of_input(self.is_skipping, self.max)
     }
 
     #[inline]

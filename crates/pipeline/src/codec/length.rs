@@ -1,8 +1,10 @@
 //! Frames whose length is known before their contents.
 
+use std::hint::cold_path;
+
 use channel::BoxError;
 
-use super::{Codec, Decoded, FrameError, InvalidCodec, TooLong, unencodable};
+use super::{Codec, Decoded, FrameError, InvalidCodec, TooLong, end_of_input, unencodable};
 use crate::Frame;
 
 /// 16 MiB, and room for a header.
@@ -24,6 +26,11 @@ pub struct LengthField {
     max: usize,
     too_long: TooLong,
     left_to_skip: u128,
+    header: usize,
+    stripped: usize,
+    least: usize,
+    /// A frame's length, less its field's value.
+    overhead: i128,
 }
 
 /// The size of a length field, which is unsigned.
@@ -50,14 +57,19 @@ impl LengthField {
             max: DEFAULT_MAX,
             too_long: TooLong::Close,
             left_to_skip: 0,
+            header: 0,
+            stripped: 0,
+            least: 0,
+            overhead: 0,
         }
+        .settled()
     }
 
     /// How many bytes come before the field.
     #[doc(alias = "lengthFieldOffset")]
     #[must_use]
     pub fn offset(self, offset: u32) -> Self {
-        Self { offset: offset as usize, ..self }
+        Self { offset: offset as usize, ..self }.settled()
     }
 
     /// What to add to the field's value to get the bytes after it. For a length that counts its own
@@ -65,7 +77,7 @@ impl LengthField {
     #[doc(alias = "lengthAdjustment", alias = "lengthIncludesLengthFieldLength")]
     #[must_use]
     pub fn adjustment(self, adjustment: i64) -> Self {
-        Self { adjustment, ..self }
+        Self { adjustment, ..self }.settled()
     }
 
     /// How many bytes to remove from the front of each frame. By default all up to the end of the
@@ -73,7 +85,7 @@ impl LengthField {
     #[doc(alias = "initialBytesToStrip")]
     #[must_use]
     pub fn strip(self, bytes: usize) -> Self {
-        Self { strip: Some(bytes), ..self }
+        Self { strip: Some(bytes), ..self }.settled()
     }
 
     /// Puts the field's least significant byte first.
@@ -96,22 +108,35 @@ impl LengthField {
         Self { too_long, ..self }
     }
 
-    #[inline]
-    fn header(&self) -> usize {
-        self.offset + self.width as usize
-    }
-
     /// The length of the frame that `input` starts with, once its header is there.
     #[inline(always)]
     fn frame_length(&self, input: &[u8]) -> Option<i128> {
-        let field = input.get(self.offset..self.header())?;
+        let field = input.get(self.offset..self.header)?;
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
         let value = match (field.try_into(), self.is_little_endian) {
             (Ok(four), false) => u32::from_be_bytes(four).into(),
             (_, false) => field.iter().fold(0, push),
             (_, true) => field.iter().rfold(0, push),
         };
-        Some(i128::from(value) + i128::from(self.adjustment) + self.header() as i128)
+        Some(i128::from(value) + self.overhead)
+    }
+
+    /// Works out, once, what each frame would otherwise have to.
+    fn settled(self) -> Self {
+        let header = self.offset + self.width as usize;
+        let stripped = self.strip.unwrap_or(header);
+        let overhead = i128::from(self.adjustment) + header as i128;
+        Self { header, stripped, least: stripped.max(header), overhead, ..self }
+    }
+
+    #[cold]
+    fn refuse<'a>(&mut self, input: &[u8], length: i128) -> Result<Decoded<'a, Frame>, BoxError> {
+        if length < self.least as i128 {
+            return Err(FrameError::Corrupt { length, least: self.least }.into());
+        }
+        let report = self.too_long.at_start(self.max)?;
+        self.left_to_skip = length as u128;
+        Ok(self.skip(input, report))
     }
 
     #[cold]
@@ -135,32 +160,31 @@ impl Codec for LengthField {
             return Ok(self.skip(input, None));
         }
         let Some(length) = self.frame_length(input) else { return Ok(Decoded::NeedMore) };
-        let strip = self.strip.unwrap_or(self.header());
-        let least = strip.max(self.header());
-        if length < least as i128 {
-            return Err(FrameError::Corrupt { length, least }.into());
+        match usize::try_from(length) {
+            Ok(length) if self.least <= length && length <= self.max => {
+                if length > input.len() {
+                    cold_path();
+                    return Ok(Decoded::NeedMore);
+                }
+                Ok(Decoded::Message(length, &input[self.stripped..length]))
+            }
+            _ => self.refuse(input, length),
         }
-        if length > self.max as i128 {
-            let report = self.too_long.at_start(self.max)?;
-            self.left_to_skip = length as u128;
-            return Ok(self.skip(input, report));
-        }
-        Ok(input
-            .get(strip..length as usize)
-            .map_or(Decoded::NeedMore, |frame| Decoded::Message(length as usize, frame)))
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        end_of_input(self.left_to_skip > 0, self.max)
     }
 
     #[inline(always)]
     fn encode(&mut self, frame: &[u8], output: &mut Vec<u8>) -> Result<(), BoxError> {
         let width = self.width as usize;
-        match (self.offset, self.strip.unwrap_or(self.header())) {
+        match (self.offset, self.stripped) {
             (_, 0) if self.frame_length(frame) == Some(frame.len() as i128) => {}
             (_, 0) => return unencodable(frame, "its own length field says otherwise"),
             (0, strip) if strip == width => {
-                let value = frame.len() as i128 - i128::from(self.adjustment);
-                let Some(value) = u64::try_from(value)
-                    .ok()
-                    .filter(|value| width == 8 || value >> (8 * width) == 0)
+                let value = (frame.len() as u64).checked_sub_signed(self.adjustment);
+                let Some(value) = value.filter(|&value| value <= u64::MAX >> (64 - 8 * width))
                 else {
                     return unencodable(frame, "its length does not fit the field");
                 };

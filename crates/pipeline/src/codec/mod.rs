@@ -54,6 +54,15 @@ pub trait Codec: 'static {
         self.decode(input)
     }
 
+    /// The input has ended, and all of it has been used up.
+    ///
+    /// # Errors
+    ///
+    /// If it ended too soon, for a codec that uses bytes up before a message is whole.
+    fn finish(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
     /// Encodes `message` and writes it through a handle, from any thread.
     ///
     /// # Errors
@@ -157,4 +166,9 @@ pub struct InvalidCodec(&'static str);
 #[cold]
 fn unencodable(frame: &[u8], problem: &'static str) -> Result<(), BoxError> {
     Err(FrameError::Unencodable { len: frame.len(), problem }.into())
+}
+
+/// A frame that is still being skipped has not ended, and may not have been reported.
+fn end_of_input(is_skipping: bool, max: usize) -> Result<(), BoxError> {
+    if is_skipping { Err(FrameError::TooLong { max }.into()) } else { Ok(()) }
 }

@@ -199,3 +199,12 @@ proptest! {
         assert_same_for_every_split(&FixedLength::new(max).unwrap(), &input);
     }
 }
+
+#[test]
+fn input_that_ends_inside_a_frame_that_is_being_skipped_is_an_error() {
+    let expected = [TOO_LONG.into(), format!("end: {TOO_LONG}")];
+    let lines = Lines::new().max_length(3).too_long(TooLong::SkipThenReport);
+    assert_eq!(outcome(&lines, [&b"abcdef"[..]]), expected);
+    let counted = LengthField::new(Width::U8).max_length(3).too_long(TooLong::SkipThenReport);
+    assert_eq!(outcome(&counted, [&b"\x09abc"[..]]), expected);
+}

@@ -29,6 +29,15 @@ pub fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
     Ok(rustix::net::recv(socket, buffer, RecvFlags::empty())?.0)
 }
 
+/// Like [`receive`], into the spare capacity of `buffer`.
+///
+/// # Errors
+///
+/// The system's.
+pub fn receive_onto(socket: &Socket, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    Ok(rustix::net::recv(socket, rustix::buffer::spare_capacity(buffer), RecvFlags::empty())?.0)
+}
+
 /// A gathering write that cannot raise `SIGPIPE`, as `writev` can.
 ///
 /// # Errors
