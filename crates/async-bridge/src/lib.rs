@@ -36,17 +36,17 @@ mod spawn;
 mod stream;
 mod time;
 
+pub use channel::{self, event_loop, executor_core, scheduled, single_thread};
+pub use futures_lite;
 #[cfg(feature = "hyper")]
 pub use hyper_runtime::HyperRuntime;
 pub use serve::{ConnectStream, Serve};
 pub use spawn::{Spawn, spawn_local};
 pub use stream::ChannelStream;
 pub use time::{Sleep, TimedOut, sleep, timeout};
-pub use {channel, futures_lite};
 
 /// What a user of futures on loops needs, with everything from the layers below, in one `use`.
 pub mod prelude {
-    pub use channel::BoxError;
     pub use channel::prelude::*;
     pub use futures_lite::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 

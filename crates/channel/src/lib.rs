@@ -75,7 +75,7 @@ pub mod prelude {
     pub use event_loop::prelude::*;
 
     pub use crate::{
-        Address, Bootstrap, Bytes, Channel, ChannelError, ChannelHandler, ChannelId,
+        Address, Bootstrap, BoxError, Bytes, Channel, ChannelError, ChannelHandler, ChannelId,
         ChannelPromise, ChannelTimer, CloseReason, Context, EmbeddedChannel, Server,
         ServerBootstrap,
     };

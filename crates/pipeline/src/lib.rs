@@ -62,7 +62,6 @@ pub use stage::{Inbound, Logging, Stack, Stacked, Stage, Utf8};
 
 /// What a user of pipelines needs, with everything from the layers below, in one `use`.
 pub mod prelude {
-    pub use channel::BoxError;
     pub use channel::prelude::*;
 
     pub use crate::{

@@ -36,11 +36,12 @@ mod pem;
 mod server;
 mod stage;
 
+pub use channel::{self, event_loop, executor_core, scheduled, single_thread};
 pub use client::{TlsClient, TlsTarget};
 pub use error::TlsError;
+pub use rustls;
 pub use server::TlsServer;
 pub use stage::{Tls, TlsSetting, TlsStage};
-pub use {channel, rustls};
 
 /// What a user of TLS needs, with everything from the layers below, in one `use`.
 pub mod prelude {
