@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// How many timer changes may wait for a sleeping loop.
-const MAX_UNSEEN_CHANGES: usize = 1024;
+const MAX_UNSEEN_CHANGES: usize = 256;
 
 /// Everything about a single-thread executor except its `run` method, which a [`Driver`] supplies.
 ///
