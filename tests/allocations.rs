@@ -167,6 +167,8 @@ fn an_idle_connection_owns_no_buffer_and_a_closed_one_nothing() {
         runner.run_until_idle();
         (idle / CONNECTIONS as isize, LIVE_BYTES.get() - before)
     });
-    assert!(idle < 260, "{idle} bytes for each idle connection");
+    // That back end keeps a record of its own for each socket.
+    let for_mio = if cfg!(mio_unsupported_force_poll_poll) { 64 } else { 0 };
+    assert!(idle < 260 + for_mio, "{idle} bytes for each idle connection");
     assert_eq!(closed, 0);
 }

@@ -118,6 +118,10 @@ fn the_examples_without_sockets_run_to_their_end() {
         "timer",
         "shutdown hook"
     ]));
+    let timeline = printed(&mut example("timeline"));
+    for phase in ["select", "I/O", "timers", "tasks", "tail", "shutdown"] {
+        assert!(timeline.contains(&format!("µs  {phase} ")), "no {phase} in:\n{timeline}");
+    }
     assert_eq!(printed(example("child_pipe").args(["echo", "hello"])), "6 bytes\nexit status: 0\n");
 }
 

@@ -29,6 +29,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// A handle to a listening channel. Clones are handles to the same one.
 ///
 /// It keeps the loops running. Dropping it does not stop the listening while they run.
+#[doc(alias = "ServerSocketChannel", alias = "NioServerSocketChannel")]
 #[doc(alias = "ServerChannel")]
 #[derive(Clone)]
 pub struct Server {

@@ -44,6 +44,7 @@ impl Context<'_> {
     ///
     /// There is no flush: all that a round of reads writes goes out together when it ends. A write
     /// is never refused while the output is open, and is ignored once it has been closed.
+    #[doc(alias = "voidPromise")]
     #[doc(alias = "writeAndFlush", alias = "flush")]
     #[inline]
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {

@@ -22,6 +22,7 @@ use crate::{Batch, ChannelError, ChannelPromise, CloseReason, Context, RefusedWr
 /// Dropping it closes nothing. One that a [`Bootstrap`](crate::Bootstrap) returned keeps the loops
 /// running; one from a [`Context`] does not.
 #[derive(Clone)]
+#[doc(alias = "NioSocketChannel")]
 pub struct Channel {
     pub(crate) mailbox: Arc<Mailbox>,
     _owner: Option<Owner>,

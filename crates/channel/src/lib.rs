@@ -52,6 +52,7 @@ mod mailbox;
 mod queue;
 mod resolve;
 mod stage;
+#[doc(alias = "unsafe")]
 pub mod transport;
 
 pub use acceptor::Server;

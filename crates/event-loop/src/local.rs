@@ -63,6 +63,7 @@ impl LocalLoop {
 
     /// This loop's `T`, which `make` makes the first time. It is dropped when the loop ends.
     #[doc(alias = "FastThreadLocal")]
+    #[doc(alias = "ThreadLocal")]
     pub fn storage<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
         self.stored().unwrap_or_else(|| {
             let value = Rc::new(make());

@@ -32,6 +32,7 @@ pub fn executor_name() -> Option<String> {
 ///
 /// `ThreadExecutorMap#apply`.
 #[doc(alias = "setCurrentEventExecutor")]
+#[doc(alias = "apply", alias = "mappings")]
 pub fn enter_executor(executor: Arc<dyn EventExecutor>) -> CurrentExecutorGuard {
     CurrentExecutorGuard { previous: replace(Some(executor)), not_send: PhantomData }
 }

@@ -161,6 +161,7 @@ pub trait Execute: EventExecutorGroup {
     ///
     /// Hands the task back if the executor has shut down or is full.
     #[inline]
+    #[doc(alias = "addTask")]
     fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
         self.execute_task(Task::new(task))
     }

@@ -77,10 +77,17 @@ impl Reactor {
 
     /// Follows a `WouldBlock` that mio has not seen.
     pub(crate) fn rearm(&self, source: &mut impl Source, token: Token, interest: Interest) {
-        if !IS_EDGE_TRIGGERED
-            && let Err(error) =
-                self.selector.borrow().registry().reregister(source, token, interest)
-        {
+        if IS_EDGE_TRIGGERED {
+            return;
+        }
+        let selector = self.selector.borrow();
+        let registry = selector.registry();
+        // The poll(2) back end forgets a source that reports an error, which UDP survives.
+        let armed = registry.reregister(source, token, interest).or_else(|_| {
+            let _ = registry.deregister(source);
+            registry.register(source, token, interest)
+        });
+        if let Err(error) = armed {
             tracing::warn!(executor = executor_name(), %error, "cannot arm a source again");
         }
     }

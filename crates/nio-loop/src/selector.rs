@@ -10,6 +10,7 @@ use mio::{Events, Poll, Registry, Token};
 use crate::reactor::WAKER;
 
 /// Waits for sockets. [`mio::Poll`] is one; wrap it to watch it, or to make it misbehave in a test.
+#[doc(alias = "SelectorTuple", alias = "unwrappedSelector")]
 pub trait Selector: Send + 'static {
     /// Where sources are registered.
     fn registry(&self) -> &Registry;

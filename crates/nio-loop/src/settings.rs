@@ -19,11 +19,13 @@ pub trait NioSettings: Sized {
     fn io_ratio(self, percent: u8) -> Self;
 
     /// Opens the selectors. By default [`mio::Poll::new`].
+    #[doc(alias = "provider")]
     #[doc(alias = "selectorProvider")]
     #[must_use]
     fn selector_provider(self, provider: impl SelectorProvider) -> Self;
 
     /// Makes each loop's strategy. By default [`DefaultSelectStrategy`].
+    #[doc(alias = "selectStrategy", alias = "selectStrategyFactory")]
     #[doc(alias = "SelectStrategyFactory", alias = "newSelectStrategy")]
     #[must_use]
     fn select_strategy<S: SelectStrategy>(
@@ -33,6 +35,7 @@ pub trait NioSettings: Sized {
 
     /// How many selects in a row may return early, with nothing to show, before the selector is
     /// rebuilt. Under 3 means never. By default 512, as in Netty.
+    #[doc(alias = "unexpectedSelectorWakeup", alias = "selectCnt")]
     #[doc(alias = "SELECTOR_AUTO_REBUILD_THRESHOLD")]
     #[must_use]
     fn rebuild_threshold(self, premature_returns: u32) -> Self;

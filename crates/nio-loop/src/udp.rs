@@ -122,10 +122,10 @@ impl UdpBootstrap {
         let (completer, closed) = event_loop.new_promise();
         let (local_addr, source) =
             (socket.local_addr()?, mio::net::UdpSocket::from_std(socket.try_clone()?));
-        let sender = Arc::new(RwLock::new(Some(socket)));
+        let socket = Arc::new(RwLock::new(Some(socket)));
         let (stop, closed) = (StopSignal::default(), closed.uncancellable());
         let channel = UdpChannel {
-            sender: sender.clone(),
+            socket: socket.clone(),
             local_addr,
             stop: stop.clone(),
             closed,
@@ -138,12 +138,12 @@ impl UdpBootstrap {
         let mut task = NioTask::with_factory(source, Interest::READABLE, move || {
             let buffer = vec![0; LARGEST_DATAGRAM];
             let mut receiver = Receiver { channel: for_loop, handler: factory(), buffer, limit };
-            move |socket: &mut mio::net::UdpSocket, _| receiver.receive(socket)
+            move |_: &mut mio::net::UdpSocket, _| receiver.receive()
         });
         task.stop = stop;
 
         let registered = event_loop.register(task.on_unregistered(move |source, error| {
-            drop((source, mem::take(&mut *sender.write().unwrap_or_else(PoisonError::into_inner))));
+            drop((source, mem::take(&mut *socket.write().unwrap_or_else(PoisonError::into_inner))));
             let _ = completer.complete(error.map_or(Ok(()), |error| Err(error.into())));
         }));
         registered.result().unwrap_or(Ok(()))?;
@@ -201,7 +201,7 @@ pub struct Datagram<'a> {
 #[doc(alias = "NioDatagramChannel", alias = "DatagramChannel")]
 #[derive(Clone, Debug)]
 pub struct UdpChannel {
-    sender: Arc<RwLock<Option<UdpSocket>>>,
+    socket: Arc<RwLock<Option<UdpSocket>>>,
     local_addr: SocketAddr,
     stop: StopSignal,
     closed: ChannelPromise,
@@ -248,8 +248,8 @@ impl UdpChannel {
         &self,
         send: impl FnOnce(&UdpSocket) -> io::Result<usize>,
     ) -> Result<(), ChannelError> {
-        let sender = self.sender.read().unwrap_or_else(PoisonError::into_inner);
-        self.meters.count_written(send(sender.as_ref().ok_or(ChannelError::Closed)?)?);
+        let socket = self.socket.read().unwrap_or_else(PoisonError::into_inner);
+        self.meters.count_written(send(socket.as_ref().ok_or(ChannelError::Closed)?)?);
         Ok(())
     }
 }
@@ -262,7 +262,11 @@ struct Receiver {
 }
 
 impl Receiver {
-    fn receive(&mut self, socket: &mio::net::UdpSocket) -> io::Result<ControlFlow<()>> {
+    /// Not through mio's socket, whose failure to arm itself again would pass for a peer's error.
+    fn receive(&mut self) -> io::Result<ControlFlow<()>> {
+        // Only this thread ever writes, and not before the handler has gone.
+        let socket = self.channel.socket.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(socket) = &*socket else { return Ok(ControlFlow::Break(())) };
         for _ in 0..DATAGRAMS_PER_TURN {
             let _ = match socket.recv_from(&mut self.buffer) {
                 Ok((len, sender)) => {

@@ -29,7 +29,12 @@ fn renew(holder: &'static str) {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let service = DefaultEventExecutor::new();
-    service.execute(|| ["diligent", "forgetful"].into_iter().for_each(renew))?;
-    service.schedule(LEASE / 2, || renew("diligent")).wait()?;
+    let started = service.submit(|| {
+        let here = Local::current().expect("this runs on the executor");
+        let renewal = here.executor().schedule(LEASE / 2, || renew("diligent"));
+        ["diligent", "forgetful"].into_iter().for_each(renew);
+        renewal
+    });
+    started.wait()?.wait()?;
     Ok(service.schedule(LEASE, || println!("done")).wait()?)
 }

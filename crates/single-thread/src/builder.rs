@@ -68,6 +68,7 @@ impl<T: Build> Builder<T> {
     /// How many tasks may wait, on each executor, before the rejection handler is called. Fewer
     /// than 16 means 16. By default there is no limit, as in Netty.
     #[doc(alias = "maxPendingTasks")]
+    #[doc(alias = "DEFAULT_MAX_PENDING_EXECUTOR_TASKS")]
     pub fn max_pending_tasks(mut self, limit: usize) -> Self {
         self.settings.max_pending_tasks = Some(limit.max(MIN_PENDING_TASKS));
         self
@@ -75,6 +76,7 @@ impl<T: Build> Builder<T> {
 
     /// What to do with a task that finds the queue full. By default [`Reject`], as in Netty.
     #[doc(alias = "rejectedExecutionHandler")]
+    #[doc(alias = "rejectedHandler")]
     pub fn rejection_handler(mut self, handler: impl RejectedExecutionHandler) -> Self {
         self.settings.rejection = Arc::new(handler);
         self
@@ -82,6 +84,7 @@ impl<T: Build> Builder<T> {
 
     /// Replaces the queue for tasks from other threads. By default an unbounded crossbeam channel.
     #[doc(alias = "taskQueueFactory")]
+    #[doc(alias = "taskQueue")]
     pub fn task_queue(mut self, factory: impl TaskQueueFactory) -> Self {
         self.settings.task_queue = Some(Arc::new(factory));
         self
@@ -230,6 +233,7 @@ impl fmt::Debug for Settings {
 /// Why an executor, loop or group could not be built.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[doc(alias = "ObjectUtil", alias = "checkNotNull")]
 pub enum BuildError {
     /// A setting is out of range.
     #[error("`{setting}` is {value}, but must be {expected}")]

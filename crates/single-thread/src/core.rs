@@ -107,6 +107,7 @@ impl ExecutorCore {
 
     /// Makes the loop go round once more, from any thread.
     #[doc(alias = "wakeup")]
+    #[doc(alias = "nextWakeupNanos")]
     pub fn wake_up(&self) {
         self.inbox(Queue::Control).knock();
         self.wake_if(|_| true);

@@ -44,6 +44,7 @@ impl Tools {
     ///
     /// `SingleThreadEventExecutor#confirmShutdown`, which sleeps for 100 ms between passes. This
     /// sets a deadline for the loop's ordinary sleep instead, so tasks and I/O are not delayed.
+    #[doc(alias = "closeAll")]
     #[doc(alias = "confirmShutdown")]
     #[inline]
     pub fn confirm_shutdown(&self) -> bool {

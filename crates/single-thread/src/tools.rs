@@ -142,6 +142,7 @@ impl Tools {
     /// Runs due timers and tasks until the queue is empty or 4,096 have run, then
     /// [`after_running_all_tasks`](Self::after_running_all_tasks). Says whether a task ran.
     #[doc(alias = "runAllTasks")]
+    #[doc(alias = "fetchFromScheduledTaskQueue")]
     pub fn run_all_tasks(&self) -> bool {
         self.run_tasks_while(|ran| ran < DRAIN_LIMIT)
     }

@@ -4,20 +4,23 @@
 //! write can bypass it. A channel becomes active when its handshake is done, which may take 10 s.
 //! Closing sends `close_notify`, and input that ends without one is an error.
 //!
-//! ```no_run
+//! ```
 //! use nio_loop::prelude::*;
 //! use tls::prelude::*;
 //!
+//! # let made = rcgen::generate_simple_self_signed(["localhost".into()])?;
+//! # let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
 //! let group = NioEventLoopGroup::new()?;
 //! let server = ServerBootstrap::new(&group)
-//!     .tls(TlsServer::from_pem_files("cert.pem", "key.pem")?)
+//!     .tls(TlsServer::from_pem(&certificate, &key)?)
 //!     .on_read(|cx, bytes| cx.write(bytes))
 //!     .bind("127.0.0.1:7443")?;
 //!
 //! let client = Bootstrap::new(&group)
-//!     .tls(TlsClient::trusting_pem_file("cert.pem")?.server_name("localhost")?)
+//!     .tls(TlsClient::trusting_pem(&certificate)?.server_name("localhost")?)
 //!     .connect(server.local_addr())
 //!     .wait()?;
+//! client.close().wait()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

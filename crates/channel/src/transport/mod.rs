@@ -196,6 +196,7 @@ pub trait Listener: Source {
 pub trait Endpoint: std::any::Any {
     /// The source may be ready. A spurious call does no harm.
     #[doc(alias = "processSelectedKey")]
+    #[doc(alias = "processSelectedKeys")]
     fn ready(self: Rc<Self>, readiness: Readiness);
 
     /// Detaches the source and attaches it again, because the loop has a new selector.
@@ -211,6 +212,7 @@ pub trait Endpoint: std::any::Any {
 
 /// What a source may be ready for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(alias = "OP_ACCEPT", alias = "OP_READ", alias = "OP_CONNECT", alias = "OP_WRITE")]
 pub struct Readiness {
     /// A read or an accept may succeed.
     pub readable: bool,

@@ -174,6 +174,7 @@ impl<T: Clone + Send + 'static, E: Clone + PromiseError> Promise<T, E> {
     ///
     /// Listeners run in the order they were added, on the promise's executor. If that has shut
     /// down they run on the thread that found out. A panic in one is logged, and the rest run.
+    #[doc(alias = "GenericFutureListener", alias = "ChannelFutureListener")]
     #[doc(alias = "addListener", alias = "operationComplete")]
     pub fn add_listener(&self, listener: impl FnOnce(Result<T, E>) + Send + 'static) -> ListenerId {
         self.shared.share();
