@@ -152,3 +152,34 @@ fn http_answers_on_the_root_and_nowhere_else() {
         "{replies}"
     );
 }
+
+#[test]
+fn resilient_client_fails_a_request_that_is_cut_off_and_connects_again() {
+    use std::io::{BufRead, BufReader, Lines};
+    use std::process::Stdio;
+
+    fn next(lines: &mut Lines<impl BufRead>) -> String {
+        lines.next().unwrap().unwrap()
+    }
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    socket2::SockRef::from(&listener).set_read_timeout(Some(test_support::DEADLINE)).unwrap();
+    let mut client = crate::running::example("resilient_client");
+    client.arg(listener.local_addr().unwrap().to_string());
+    let mut client =
+        client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) =
+        (client.stdin.take().unwrap(), BufReader::new(client.stdout.take().unwrap()).lines());
+    let mut status = BufReader::new(client.stderr.take().unwrap()).lines();
+
+    for (answer, printed) in [("", "error: closed by the peer"), ("1 HELLO\n", "HELLO")] {
+        let mut server = listener.accept().unwrap().0;
+        while next(&mut status) != "connected" {}
+        input.write_all(b"hello\n").unwrap();
+        assert_eq!(read(&mut server, 8), b"1 hello\n");
+        server.write_all(answer.as_bytes()).unwrap();
+        drop(server);
+        assert_eq!(next(&mut output), printed);
+    }
+    drop((input, listener));
+    assert!(client.wait().unwrap().success());
+}

@@ -43,7 +43,7 @@ pub use hyper_runtime::HyperRuntime;
 pub use serve::{ConnectStream, Serve};
 pub use spawn::{Spawn, spawn_local};
 pub use stream::ChannelStream;
-pub use time::{Sleep, TimedOut, sleep, timeout};
+pub use time::{Sleep, sleep, timeout};
 
 /// What a user of futures on loops needs, with everything from the layers below, in one `use`.
 pub mod prelude {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use channel::AbstractBootstrap;
 use channel::prelude::*;
-use channel::{AbstractBootstrap, BoxError, ToAddress};
 use executor_core::executor_name;
 
 use crate::stream::Inbox;

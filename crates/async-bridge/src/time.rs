@@ -19,15 +19,15 @@ pub fn sleep(delay: Duration) -> Sleep {
 ///
 /// # Errors
 ///
-/// If the time runs out first.
+/// [`Failure::TimedOut`] if the time runs out first.
 ///
 /// # Panics
 ///
 /// As for [`sleep`].
-pub async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, TimedOut> {
+pub async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Failure> {
     let expiry = async {
         sleep(limit).await;
-        Err(TimedOut(limit))
+        Err(Failure::TimedOut(limit))
     };
     futures_lite::future::or(async { Ok(future.await) }, expiry).await
 }
@@ -72,11 +72,6 @@ impl Drop for Sleep {
         self.cancel();
     }
 }
-
-/// A [`timeout`] ran out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("timed out after {0:?}")]
-pub struct TimedOut(Duration);
 
 fn here() -> Local {
     Local::current().expect("`sleep` and `timeout` must be used on an event loop")

@@ -225,6 +225,12 @@ impl Context<'_> {
         self.begin_abort(CloseReason::Aborted);
     }
 
+    /// Resets the connection at once, with `error` as the reason. For a peer that is taken for
+    /// dead, which [`fail`](Self::fail) would wait for.
+    pub fn abort_with(&mut self, error: impl Into<BoxError>) {
+        self.give_up(ChannelError::other(error));
+    }
+
     /// Sends what is queued and ends the output, but goes on reading.
     #[doc(alias = "shutdownOutput")]
     pub fn shutdown_output(&mut self) {

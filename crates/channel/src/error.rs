@@ -193,6 +193,8 @@ impl fmt::Display for CloseReason {
     }
 }
 
+impl Error for CloseReason {}
+
 /// A write through a handle was refused, and its bytes are handed back.
 #[derive(thiserror::Error)]
 #[error("{cause}")]

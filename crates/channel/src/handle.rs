@@ -43,7 +43,8 @@ impl Channel {
     }
 
     /// Sends a copy of `bytes`, after everything written before, by any thread. It goes out at the
-    /// end of the loop's iteration, together with the other writes.
+    /// end of the loop's iteration, together with the other writes. They pass the channel's byte
+    /// stages, but not a codec in its handler.
     ///
     /// # Errors
     ///
@@ -106,7 +107,7 @@ impl Channel {
         self.closed()
     }
 
-    /// Resets the connection at once, with `error` as the reason. Returns [`closed`](Self::closed).
+    /// [`Context::abort_with`]. Returns [`closed`](Self::closed).
     pub fn abort_with(&self, error: impl Into<crate::BoxError>) -> ChannelPromise {
         let error = ChannelError::other(error);
         let reason = CloseReason::Failed(error.clone());

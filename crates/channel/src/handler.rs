@@ -15,6 +15,10 @@ use crate::{ChannelTimer, CloseReason, Context};
 ///
 /// `ChannelInboundHandler`. Construction is `handlerAdded`, and `Drop` is `handlerRemoved`.
 #[doc(alias = "ChannelInboundHandler")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler of a channel's bytes",
+    note = "a handler of messages goes on top of its codec: `Pipeline::new(codec).handler(..)`"
+)]
 #[allow(unused_variables)]
 pub trait ChannelHandler: 'static {
     /// Bytes have arrived. They are lent: copy what must be kept, or hand an unfinished end back

@@ -2,18 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{Wake, Waker};
+use std::sync::Arc;
+use std::task::Waker;
 
-use event_loop::{LocalLoop, LoopMeters, Registration, SingleThreadEventLoop};
-use executor_core::Task;
+use event_loop::{LocalLoop, LoopMeters, Registration};
 use scheduled::{Time, TimerId};
-use single_thread::{ShutdownHold, ShutdownPhase, Urgency};
+use single_thread::{ShutdownHold, ShutdownPhase};
 use slab::Slab;
 
 use crate::config::READ_BUFFER;
+use crate::doorbell::{Doorbell, Porch};
 use crate::ledger::Ledger;
-use crate::queue::Pool;
+use crate::pool::Pool;
 use crate::transport::{Endpoint, Readiness};
 
 pub(crate) struct Hub {
@@ -77,10 +77,7 @@ impl Hub {
             event_loop: event_loop.clone(),
             pool: Pool::default(),
             read_buffer: RefCell::new(vec![0; READ_BUFFER]),
-            porch: Arc::new(Porch {
-                event_loop: event_loop.event_loop().to_loop(),
-                rings: Mutex::default(),
-            }),
+            porch: Porch::new(event_loop),
             spare_rings: Cell::default(),
             residents: RefCell::default(),
             hold: RefCell::default(),
@@ -135,7 +132,7 @@ impl Hub {
         Some(self.hold.borrow().as_ref()?.schedule_at(deadline, task))
     }
 
-    fn answer_rings(&self) {
+    pub(crate) fn answer_rings(&self) {
         let mut rings = std::mem::replace(&mut *self.porch.rings(), self.spare_rings.take());
         for (key, readiness) in rings.drain(..) {
             self.resident(key).into_iter().for_each(|resident| resident.ready(readiness));
@@ -153,60 +150,5 @@ impl Hub {
                 hub.residents.borrow().iter().map(|(_, it)| it.0.clone()).collect();
             residents.into_iter().for_each(|resident| resident.shut_down(phase));
         }
-    }
-}
-
-/// Gives a resident a turn, from any thread. One that outlives its resident may give a newer one a
-/// needless turn, which is harmless.
-#[derive(Clone)]
-pub(crate) struct Doorbell {
-    porch: Arc<Porch>,
-    pub(crate) key: usize,
-}
-
-/// The residents that have been rung for. One task answers them all.
-struct Porch {
-    event_loop: Arc<dyn SingleThreadEventLoop>,
-    rings: Mutex<Vec<(usize, Readiness)>>,
-}
-
-impl Porch {
-    fn rings(&self) -> MutexGuard<'_, Vec<(usize, Readiness)>> {
-        self.rings.lock().expect("no user code runs under this lock")
-    }
-}
-
-impl Doorbell {
-    pub(crate) fn event_loop(&self) -> &Arc<dyn SingleThreadEventLoop> {
-        &self.porch.event_loop
-    }
-
-    pub(crate) fn ring(&self) {
-        self.ring_with(Readiness::default());
-    }
-
-    /// A tail task, so that one turn serves all that an iteration's tasks have written.
-    fn ring_with(&self, readiness: Readiness) {
-        let mut rings = self.porch.rings();
-        rings.push((self.key, readiness));
-        if rings.len() > 1 {
-            return;
-        }
-        drop(rings);
-        let answer = Task::new(|| {
-            if let Some(hub) =
-                LocalLoop::current().and_then(|event_loop| event_loop.stored::<Hub>())
-            {
-                hub.answer_rings();
-            }
-        });
-        // A loop that refuses has ended its channels, or is about to.
-        let _ = self.event_loop().execute_tail_task(answer, Urgency::Forced);
-    }
-}
-
-impl Wake for Doorbell {
-    fn wake(self: Arc<Self>) {
-        self.ring_with(Readiness::ANYTHING);
     }
 }

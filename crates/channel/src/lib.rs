@@ -41,6 +41,7 @@ mod bootstrap;
 mod config;
 mod connection;
 mod context;
+mod doorbell;
 mod embedded;
 mod error;
 mod handle;
@@ -49,6 +50,7 @@ mod hub;
 mod ledger;
 mod local;
 mod mailbox;
+mod pool;
 mod queue;
 mod resolve;
 mod stage;
@@ -78,6 +80,6 @@ pub mod prelude {
     pub use crate::{
         Address, Bootstrap, BoxError, Bytes, Channel, ChannelError, ChannelHandler, ChannelId,
         ChannelPromise, ChannelTimer, CloseReason, Context, EmbeddedChannel, Server,
-        ServerBootstrap,
+        ServerBootstrap, ToAddress,
     };
 }

@@ -26,8 +26,8 @@ use loom::sync::{
 };
 
 use crate::connection::{Event, Traveller};
+use crate::doorbell::Doorbell;
 use crate::error::ChannelCompleter;
-use crate::hub::Doorbell;
 use crate::queue::ByteQueue;
 use crate::{Batch, ChannelError, ChannelId, ChannelPromise, CloseReason};
 

@@ -65,6 +65,9 @@ pub enum Failure {
     /// The [`Completer`](crate::Completer) was dropped unused.
     #[error("abandoned: the promise's completer was dropped")]
     Abandoned,
+    /// It was given a time limit, and that passed first.
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
     /// The work panicked.
     #[error(transparent)]
     Panicked(#[from] Panic),

@@ -10,7 +10,7 @@ use event_loop::{LocalLoop, LoopCore, RegisterError, Registrable, forward_event_
 use single_thread::{Driver, Handle, Settings, Tools};
 
 use crate::bell::Bell;
-use crate::group::{LoopId, Pool};
+use crate::pool::{LoopId, Pool};
 use crate::watch::Watch;
 
 /// An event loop that has one channel at a time. Its group makes it, and uses it again.

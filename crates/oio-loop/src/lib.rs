@@ -33,12 +33,13 @@
 //! | `ThreadPerChannelEventLoopGroup`, `OioEventLoopGroup` | [`ThreadPerChannelEventLoopGroup`] |
 //! | `OioByteStreamChannel` | [`BlockingStream`] |
 //!
-//! Reading order: `driver.rs`, `group.rs`, `watch.rs`.
+//! Reading order: `driver.rs`, `pool.rs`, `watch.rs`.
 #![forbid(unsafe_code)]
 
 mod bell;
 mod driver;
 mod group;
+mod pool;
 mod settings;
 mod socket;
 mod stream;

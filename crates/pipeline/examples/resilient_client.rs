@@ -1,10 +1,10 @@
-//! A line client that reconnects: `cargo run --example resilient_client [ADDRESS]`.
+//! A line client with reconnects, heartbeats and time-outs:
+//! `cargo run --example resilient_client [ADDRESS]`.
 //!
 //! Each line of standard input goes out as `NUMBER TEXT`, and its reply starts with the same
 //! number. Number 0 is a heartbeat. The `echo` example will do as the server.
 
-use std::any::Any;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -13,21 +13,8 @@ use pipeline::prelude::*;
 
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
-const HEARTBEAT: Duration = Duration::from_secs(2);
-const TIMEOUT: Duration = Duration::from_secs(1);
-
-#[derive(Debug, thiserror::Error)]
-enum RequestError {
-    // A request that reaches no handler is dropped, which fails its promise with a `Failure`.
-    #[error("not connected")]
-    NotConnected(#[from] Failure),
-    #[error("no reply within {TIMEOUT:?}")]
-    TimedOut,
-    #[error("connection lost: {0}")]
-    CutOff(CloseReason),
-}
-
-type Reply = Completer<String, RequestError>;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 struct Client {
     event_loop: NioEventLoop,
@@ -37,66 +24,66 @@ struct Client {
 }
 
 impl Client {
+    /// Promises the end of this attempt. Whatever ends it, or its connection, brings the next.
     fn connect(self: Arc<Self>) -> ChannelPromise {
-        let (client, connected) = (self.clone(), self.clone());
-        let attempt = Bootstrap::new(&self.event_loop)
-            .connect_timeout(MAX_BACKOFF)
-            .handler(move || {
+        let (for_handler, connected) = (self.clone(), self.clone());
+        let bootstrap =
+            Bootstrap::new(&self.event_loop).connect_timeout(TIMEOUT).handler(move || {
                 let connection =
-                    Connection { client: client.clone(), last: 0, pending: HashMap::new() };
+                    Connection { client: for_handler.clone(), last: 0, pending: BTreeMap::new() };
                 Pipeline::new(Lines::new())
                     .stage(Utf8)
                     .idle_timeout(Idle::Reader, HEARTBEAT)
                     .handler(connection)
-            })
-            .connect(&self.address)
-            // Not in `on_active`, which can run after a waiter on this promise has woken.
-            .map(move |channel| {
-                eprintln!("connected");
-                *connected.channel.lock().unwrap() = Some(channel.unowned());
             });
-        attempt.add_listener(move |outcome| {
-            if let Err(error) = outcome {
-                self.retry(&error);
-            }
+        let attempt = bootstrap.connect(&self.address).map(move |channel| {
+            *connected.channel.lock().unwrap() = Some(channel.unowned());
+            eprintln!("connected");
+            channel.closed()
         });
-        attempt
+        attempt.clone().and_then(|closed| closed).on_complete(|end| self.retry(end));
+        attempt.map(drop)
     }
 
-    fn retry(self: Arc<Self>, why: &dyn std::fmt::Display) {
-        if self.event_loop.is_shutting_down() {
-            return;
+    fn retry(self: Arc<Self>, end: Result<(), ChannelError>) {
+        if !self.event_loop.is_shutting_down() {
+            let (mut backoff, client) = (self.backoff.lock().unwrap(), self.clone());
+            eprintln!("{}; next attempt in {backoff:?}", end.err().unwrap_or(ChannelError::Closed));
+            self.event_loop.schedule(*backoff, || client.connect());
+            *backoff = MAX_BACKOFF.min(*backoff * 2);
         }
-        let mut backoff = self.backoff.lock().unwrap();
-        eprintln!("{why}; next attempt in {backoff:?}");
-        let client = self.clone();
-        self.event_loop.schedule(*backoff, move || client.connect());
-        *backoff = MAX_BACKOFF.min(*backoff * 2);
     }
 
-    fn request(&self, text: String) -> Promise<String, RequestError> {
-        let (reply, promise) = Promise::pending();
-        if let Some(channel) = &*self.channel.lock().unwrap() {
-            channel.fire_event((text, reply));
-        }
-        promise
+    fn request(&self, text: String) -> ChannelPromise<String> {
+        let Some(channel) = self.channel.lock().unwrap().clone() else {
+            return Promise::failed(ChannelError::other("not connected"));
+        };
+        let sent = channel.with_handler(move |it: &mut Connection, cx| it.send(cx, &text));
+        self.event_loop.timeout(TIMEOUT, sent.and_then(|reply| reply))
     }
 }
 
 struct Connection {
     client: Arc<Client>,
     last: u64,
-    pending: HashMap<u64, (Reply, ChannelTimer)>,
+    pending: BTreeMap<u64, Completer<String, ChannelError>>,
+}
+
+impl Connection {
+    fn send(&mut self, cx: &mut MessageContext<Text>, text: &str) -> ChannelPromise<String> {
+        // A time-out cancels its request, and the oldest time out first.
+        while let Some(oldest) = self.pending.first_entry().filter(|it| it.get().is_cancelled()) {
+            oldest.remove();
+        }
+        let (completer, reply) = Promise::pending();
+        self.last += 1;
+        self.pending.insert(self.last, completer);
+        cx.write(&format!("{} {text}", self.last));
+        reply
+    }
 }
 
 impl MessageHandler<Text> for Connection {
-    fn on_event(&mut self, cx: &mut MessageContext<Text>, event: Box<dyn Any + Send>) {
-        let (text, reply) = *event.downcast::<(String, Reply)>().expect("only requests are fired");
-        self.last += 1;
-        cx.write(&format!("{} {text}", self.last));
-        self.pending.insert(self.last, (reply, cx.schedule(TIMEOUT)));
-    }
-
     fn on_message(&mut self, cx: &mut MessageContext<Text>, line: &str) {
         let Some((Ok(number), text)) =
             line.split_once(' ').map(|(number, text)| (number.parse(), text))
@@ -105,44 +92,30 @@ impl MessageHandler<Text> for Connection {
         };
         // Only a reply shows that it works: the kernel accepts connections for a stopped server too.
         *self.client.backoff.lock().unwrap() = MIN_BACKOFF;
-        if let Some((reply, timer)) = self.pending.remove(&number) {
-            cx.cancel_timer(timer);
-            reply.succeed(text.to_owned());
-        }
-    }
-
-    fn on_timer(&mut self, _: &mut MessageContext<Text>, timer: ChannelTimer) {
-        for (_, (reply, _)) in self.pending.extract_if(|_, (_, due)| *due == timer) {
-            reply.fail(RequestError::TimedOut);
+        if let Some(request) = self.pending.remove(&number) {
+            request.succeed(text.into());
         }
     }
 
     fn on_idle(&mut self, cx: &mut MessageContext<Text>, event: IdleEvent) {
-        if event.first {
-            cx.write("0 ping");
-        } else {
-            // `fail` would wait for the silent peer to close its side.
-            cx.channel().abort_with("no answer to a heartbeat");
-        }
+        if event.first { cx.write("0 ping") } else { cx.abort_with("no answer to a heartbeat") }
     }
 
     fn on_inactive(&mut self, _: &mut MessageContext<Text>, reason: &CloseReason) {
-        for (_, (reply, _)) in self.pending.drain() {
-            reply.fail(RequestError::CutOff(reason.clone()));
-        }
-        self.client.clone().retry(reason);
+        self.pending
+            .values()
+            .for_each(|request| _ = request.fail(ChannelError::other(reason.clone())));
     }
 }
 
-fn main() -> Result<(), BoxError> {
-    let address = std::env::args().nth(1).unwrap_or("127.0.0.1:7007".into()).parse()?;
-    let event_loop = NioEventLoop::new()?;
+fn run(address: &str) -> Result<(), BoxError> {
+    let (event_loop, address) = (NioEventLoop::new()?, address.parse()?);
     let client =
         Arc::new(Client { event_loop, address, channel: None.into(), backoff: MIN_BACKOFF.into() });
     // Piped input would otherwise fail before the first attempt had ended.
     let _ = client.clone().connect().wait();
 
-    let (replies, in_order) = mpsc::sync_channel::<Promise<_, _>>(1024);
+    let (replies, in_order) = mpsc::sync_channel::<ChannelPromise<String>>(1024);
     let printer = std::thread::spawn(move || {
         for reply in in_order {
             println!("{}", reply.wait().unwrap_or_else(|error| format!("error: {error}")));
@@ -154,4 +127,11 @@ fn main() -> Result<(), BoxError> {
     printer.join().expect("standard output is open");
     client.event_loop.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?;
     input
+}
+
+fn main() {
+    if let Err(error) = run(&std::env::args().nth(1).unwrap_or("127.0.0.1:7007".into())) {
+        eprintln!("resilient_client: {error}");
+        std::process::exit(1);
+    }
 }

@@ -39,7 +39,7 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
     }
 
     /// Sends `message` down through the stages and the codec. One that cannot be encoded fails the
-    /// channel.
+    /// channel. Messages that borrow are passed that way: `cx.write(&format!(…))`.
     #[inline(always)]
     pub fn write(&mut self, message: Out::Of<'_>) {
         if let Err(error) =

@@ -12,7 +12,7 @@ pub enum Idle {
     Reader,
     /// Writing. The peer taking part of a long write counts as writing.
     Writer,
-    /// Either.
+    /// Either: it has neither read nor written.
     All,
 }
 

@@ -42,6 +42,7 @@ mod group;
 mod handler;
 mod idle;
 mod message;
+mod remote;
 mod replies;
 mod running;
 mod stage;
@@ -57,6 +58,7 @@ pub use group::{ChannelGroup, SlowMember, TooSlow};
 pub use handler::{MessageHandler, OnMessage};
 pub use idle::{Idle, IdleEvent};
 pub use message::{Describe, Frame, Message, Owned, Text};
+pub use remote::WithHandler;
 pub use running::Running;
 pub use stage::{Inbound, Logging, Stack, Stacked, Stage, Utf8};
 
@@ -67,6 +69,6 @@ pub mod prelude {
     pub use crate::{
         ChannelGroup, Codec, Decoded, Delimited, FixedLength, Frame, Idle, IdleEvent, Inbound,
         LengthField, Lines, Logging, Message, MessageContext, MessageHandler, Owned, Pipeline,
-        Stage, Text, Utf8, Width,
+        Stage, Text, Utf8, Width, WithHandler,
     };
 }

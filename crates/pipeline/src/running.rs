@@ -6,6 +6,7 @@ use std::fmt;
 use channel::{BoxError, ChannelHandler, ChannelTimer, CloseReason, Context};
 
 use crate::idle::IdleTimers;
+use crate::remote::Call;
 use crate::replies::{Finished, Replies};
 use crate::{Decoded, FrameError, MessageContext, MessageHandler, Stack};
 
@@ -144,8 +145,12 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
     }
 
     fn on_event(&mut self, cx: &mut Context<'_>, event: Box<dyn Any + Send>) {
-        match event.downcast() {
-            Ok(finished) => self.finish_jobs(cx, *finished),
+        let event = match event.downcast() {
+            Ok(finished) => return self.finish_jobs(cx, *finished),
+            Err(event) => event,
+        };
+        match event.downcast::<Call>() {
+            Ok(call) => self.call(cx, |handler, cx| call.make(handler, cx)),
             Err(event) => self.call(cx, |handler, cx| handler.on_event(cx, event)),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use executor_core::{EventExecutor, Promise, Rejected, Task};
+use executor_core::{EventExecutor, Failure, Promise, PromiseError, Rejected, Task};
 
 use crate::timers::Repeat;
 use crate::{Clock, Time, Timers, ZeroPeriod, job};
@@ -52,6 +52,16 @@ pub trait Schedule {
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Promise<T> {
         job::once(self.next_scheduler(), delay, task)
+    }
+
+    /// The outcome of `promise`, or [`Failure::TimedOut`] if `limit` passes first, which cancels it.
+    /// A shutdown cancels the timer, and so lifts the limit.
+    fn timeout<T: Send + 'static, E: PromiseError>(
+        &self,
+        limit: Duration,
+        promise: Promise<T, E>,
+    ) -> Promise<T, E> {
+        promise.unless(self.schedule(limit, move || Failure::TimedOut(limit).into()))
     }
 
     /// Runs `task` after `initial_delay`, and then at that time plus each multiple of `period`.

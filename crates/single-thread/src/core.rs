@@ -14,7 +14,7 @@ use executor_core::{
 use scheduled::{Clock, ScheduledEventExecutor, Time, Timers};
 
 use crate::hooks::Hooks;
-use crate::lane::Inbox;
+use crate::inbox::Inbox;
 use crate::lifecycle::Lifecycle;
 use crate::meters::Meters;
 use crate::runner::BuildDriver;

@@ -10,16 +10,12 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
 use executor_core::{LocalTask, Task};
 
-use crate::TaskQueue;
+use crate::inbox::{Carrier, Inbox, add};
 use crate::queue::Drain;
-use crate::ring::Ring;
-use crate::wakeup::Posted;
 
 /// A deque that a burst has grown past this is given back when the loop next sleeps.
 const KEPT_CAPACITY: usize = 16 * 1024;
@@ -27,78 +23,6 @@ const KEPT_CAPACITY: usize = 16 * 1024;
 const TASKS_PER_REFILL: usize = 256;
 const STREAM_FROM: usize = 16;
 const STREAM_PAUSE: Duration = Duration::from_micros(3);
-
-pub(crate) struct Inbox {
-    queue: Carrier,
-    posted: Posted,
-    limit: Option<usize>,
-    /// Tasks in both queues. Counted only if there is a limit.
-    reserved: CachePadded<AtomicUsize>,
-    tally: CachePadded<Tally>,
-}
-
-/// What has entered and left the deque. The loop keeps it, for other threads to report.
-#[derive(Default)]
-struct Tally {
-    added: AtomicU64,
-    taken: AtomicU64,
-}
-
-#[inline(always)]
-fn add(count: &AtomicU64, more: i64) {
-    count.store(count.load(Relaxed).wrapping_add_signed(more), Relaxed);
-}
-
-impl Inbox {
-    pub(crate) fn new(queue: Option<Box<dyn TaskQueue>>, limit: Option<usize>) -> Arc<Self> {
-        let queue =
-            queue.map_or_else(|| Carrier::Ring(Ring::new(Default::default())), Carrier::Custom);
-        let (reserved, tally) = Default::default();
-        Arc::new(Self { queue, posted: Posted::new(), limit, reserved, tally })
-    }
-
-    /// Takes room for one task. `force` takes it even beyond the limit.
-    #[inline]
-    pub(crate) fn reserve(&self, force: bool) -> bool {
-        let Some(limit) = self.limit else { return true };
-        let take = |taken| (force || taken < limit).then_some(taken + 1);
-        self.reserved.fetch_update(Relaxed, Relaxed, take).is_ok()
-    }
-
-    #[inline]
-    pub(crate) fn release(&self) {
-        if self.limit.is_some() {
-            self.reserved.fetch_sub(1, Relaxed);
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn post(&self, task: Task, force: bool) -> Result<(), Task> {
-        if !self.reserve(force) {
-            return Err(task);
-        }
-        self.queue.offer(task).inspect_err(|_| self.release())?;
-        self.posted.raise();
-        Ok(())
-    }
-
-    /// Makes the loop look here, as a task would.
-    pub(crate) fn knock(&self) {
-        self.posted.raise();
-    }
-
-    pub(crate) fn has_limit(&self) -> bool {
-        self.limit.is_some()
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.queue.len() + self.tally.added.load(Relaxed).saturating_sub(self.taken()) as usize
-    }
-
-    pub(crate) fn taken(&self) -> u64 {
-        self.tally.taken.load(Relaxed)
-    }
-}
 
 pub(crate) struct Lane {
     inbox: Arc<Inbox>,
@@ -218,36 +142,5 @@ fn let_stream_run_ahead() {
     let started = Instant::now();
     while started.elapsed() < STREAM_PAUSE {
         std::hint::spin_loop();
-    }
-}
-
-#[allow(clippy::large_enum_variant, reason = "the large one is the default")]
-enum Carrier {
-    Ring(Ring),
-    Custom(Box<dyn TaskQueue>),
-}
-
-impl Carrier {
-    #[inline(always)]
-    fn offer(&self, task: Task) -> Result<(), Task> {
-        match self {
-            Self::Ring(ring) => ring.offer(task),
-            Self::Custom(queue) => queue.offer(task.spill())?,
-        }
-        Ok(())
-    }
-
-    fn len(&self) -> usize {
-        match self {
-            Self::Ring(ring) => ring.len(),
-            Self::Custom(queue) => queue.len(),
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        match self {
-            Self::Ring(ring) => ring.is_empty(),
-            Self::Custom(queue) => queue.is_empty(),
-        }
     }
 }

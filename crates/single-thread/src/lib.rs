@@ -36,6 +36,7 @@ mod group;
 mod handle;
 mod holds;
 mod hooks;
+mod inbox;
 mod lane;
 mod lifecycle;
 mod local;

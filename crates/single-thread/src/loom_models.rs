@@ -13,7 +13,8 @@ use loom::thread;
 use scheduled::Time;
 
 use crate::TaskQueue;
-use crate::lane::{Inbox, Lane};
+use crate::inbox::Inbox;
+use crate::lane::Lane;
 use crate::lifecycle::Lifecycle;
 use crate::ring::Ring;
 use crate::wakeup::Wakeup;

@@ -1,10 +1,7 @@
-//! The `kv` example, and redis-server.
+//! The `kv` example, and redis-server. `kv/` links to the example, so that it is packaged too.
 
-#[path = "../../../pipeline/examples/kv/commands.rs"]
 mod commands;
-#[path = "../../../pipeline/examples/kv/resp.rs"]
 mod resp;
-#[path = "../../../pipeline/examples/kv/store.rs"]
 mod store;
 
 use std::os::unix::process::CommandExt;

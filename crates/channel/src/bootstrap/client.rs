@@ -44,7 +44,10 @@ impl Bootstrap {
     /// Connects to `address`, and promises the channel once it is active.
     ///
     /// A host name is looked up off the loop, and its addresses are tried in order. Cancelling the
-    /// promise closes the channel.
+    /// promise closes the channel. If the connect fails, only the promise says so.
+    ///
+    /// As in Netty, the promise completes just before `on_active` is called. Whatever is then asked
+    /// of the channel through its handle comes after that call.
     pub fn connect(&self, address: impl ToAddress) -> ChannelPromise<Channel> {
         self.start(address.to_address().and_then(|address| {
             let recipe = self.recipe()?;

@@ -26,8 +26,9 @@ pub(crate) use state::{Event, State};
 pub use timers::ChannelTimer;
 use turn::Turn;
 
+use crate::doorbell::Doorbell;
 use crate::handler::Handler;
-use crate::hub::{Doorbell, Hub};
+use crate::hub::Hub;
 use crate::transport::{Endpoint, Readiness};
 use crate::{CloseReason, Context};
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::State;
 use super::state::Half;
-use crate::queue::{self, ByteQueue, Pool, Slot};
+use crate::pool::Pool;
+use crate::queue::{self, ByteQueue, Slot};
 use crate::{BoxError, ByteStage, ChannelError, CloseReason, Context, Flow};
 
 /// Stages run only this far ahead of the socket, so a large write is not held twice.

@@ -31,6 +31,26 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
         })
     }
 
+    /// This promise's outcome, unless `alarm` gives an error to fail with first. Whichever of the
+    /// two is not needed is cancelled. If the alarm itself fails, it is ignored.
+    pub fn unless(self, alarm: Promise<E>) -> Self {
+        let (completer, first) = Self::pending_at(self.shared.home.clone());
+        let (completer, call_off, silence) =
+            (Arc::new(completer), self.canceller(), alarm.canceller());
+        completer.on_cancel(self.canceller());
+        let for_alarm = completer.clone();
+        self.on_complete(move |outcome| {
+            let _ = completer.complete(outcome);
+            silence();
+        });
+        alarm.on_complete(move |alarm| {
+            if alarm.is_ok_and(|error| for_alarm.fail(error)) {
+                call_off();
+            }
+        });
+        first
+    }
+
     /// Waits for every promise, and gives their values in order, or the first error in that order.
     /// Cancelling it cancels each of them that can be.
     ///

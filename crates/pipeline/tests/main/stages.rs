@@ -203,3 +203,26 @@ fn nothing_is_decoded_while_a_relay_connects() {
     assert_eq!(end(&mut client), "cannot connect to local:nobody: connection refused");
     assert_eq!(seen.get(), 1);
 }
+
+#[test]
+fn a_call_to_the_handler_says_if_that_is_another_or_the_channel_has_ended() {
+    struct Stranger;
+    impl MessageHandler<Frame> for Stranger {
+        fn on_message(&mut self, _: &mut MessageContext<Frame>, _: &[u8]) {}
+    }
+    let (mut channel, _) = crate::recorded(Pipeline::new(Lines::new()));
+    let handle = channel.channel().clone();
+    let wrong = handle.with_handler(|_: &mut Stranger, cx| cx.write(b"never"));
+    let last = handle.with_handler(|_: &mut crate::Recorder, cx| cx.abort_with("gone"));
+    let late = handle.with_handler(|_: &mut crate::Recorder, cx| cx.write(b"never"));
+    assert_eq!(channel.read_outbound(), b"");
+    assert!(!channel.output_ended(), "the peer must see a reset");
+
+    let error = wrong.result().unwrap().unwrap_err().to_string();
+    assert!(error.contains("Recorder`, not `") && error.ends_with("Stranger`"), "{error}");
+    assert!(matches!(
+        (last.result(), late.result()),
+        (Some(Ok(())), Some(Err(ChannelError::Closed)))
+    ));
+    assert_eq!(channel.close_reason().unwrap().to_string(), "gone");
+}

@@ -71,3 +71,22 @@ fn a_million_cancelled_timers_leave_nothing_behind() {
     });
     assert_eq!(ok(left), 0);
 }
+
+#[test]
+fn a_time_out_cancels_its_promise_and_an_outcome_cancels_the_timer() {
+    let (executor, mut runner, clock) = crate::by_hand(DefaultEventExecutor::builder());
+    let limit = test_support::secs(5);
+    let [(answered, quick), (late, slow), (unwanted, dropped)] = [(); 3].map(|()| {
+        let (completer, promise) = Promise::<u8>::pending();
+        (completer, executor.timeout(limit, promise))
+    });
+    answered.succeed(1);
+    dropped.cancel();
+    runner.run_until_idle();
+    assert_eq!((executor.executor_snapshot().timers, slow.is_done()), (1, false));
+
+    clock.advance(limit);
+    runner.run_until_idle();
+    assert_eq!((ok(quick), late.is_cancelled(), unwanted.is_cancelled()), (1, true, true));
+    assert_eq!(slow.result().unwrap().unwrap_err().to_string(), "timed out after 5s");
+}
