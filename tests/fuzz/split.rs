@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use pipeline::prelude::*;
 
+type Heard = Vec<Result<Vec<u8>, String>>;
+
 /// Decodes `input` whole, and in pieces of the sizes in `cuts`. Returns the messages, as `show`
 /// gives them, and the errors.
 pub fn decode_either_way<C: Codec>(
@@ -12,7 +14,7 @@ pub fn decode_either_way<C: Codec>(
     show: fn(<C::In as Message>::Of<'_>) -> Vec<u8>,
     input: &[u8],
     cuts: &[u8],
-) -> Vec<Result<Vec<u8>, String>> {
+) -> Heard {
     let decode = |sizes: &mut dyn Iterator<Item = usize>| {
         let heard = Rc::default();
         let recorder = Recorder::<C::In> { heard: Rc::clone(&heard), show };
@@ -33,7 +35,7 @@ pub fn decode_either_way<C: Codec>(
 }
 
 struct Recorder<M: Message> {
-    heard: Rc<RefCell<Vec<Result<Vec<u8>, String>>>>,
+    heard: Rc<RefCell<Heard>>,
     show: fn(M::Of<'_>) -> Vec<u8>,
 }
 

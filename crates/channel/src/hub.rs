@@ -1,6 +1,6 @@
 //! What the channels of one loop have in common.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Waker;
@@ -16,13 +16,15 @@ use crate::ledger::Ledger;
 use crate::pool::Pool;
 use crate::transport::{Endpoint, Readiness};
 
+const PAGE: usize = 4096;
+
 pub(crate) struct Hub {
     pub(crate) event_loop: LocalLoop,
     pub(crate) pool: Pool,
     pub(crate) meters: LoopMeters,
     pub(crate) ledger: Ledger,
     /// Turns never nest, so one is enough.
-    pub(crate) read_buffer: RefCell<Vec<u8>>,
+    read_buffer: RefCell<Vec<u8>>,
     porch: Arc<Porch>,
     /// Swapped with the porch's list, so that neither allocates again.
     spare_rings: Cell<Vec<(usize, Readiness)>>,
@@ -76,12 +78,22 @@ impl Hub {
             ledger: Ledger::new(event_loop.max_queued_bytes(), meters()),
             event_loop: event_loop.clone(),
             pool: Pool::default(),
-            read_buffer: RefCell::new(vec![0; READ_BUFFER]),
+            read_buffer: RefCell::new(vec![0; READ_BUFFER + PAGE]),
             porch: Porch::new(event_loop),
             spare_rings: Cell::default(),
             residents: RefCell::default(),
             hold: RefCell::default(),
             is_closing: Cell::new(false),
+        })
+    }
+
+    /// It starts on a page. The allocator would put it 16 bytes into one, and some processors take
+    /// twice as long to copy from the kernel's pages to there.
+    #[inline]
+    pub(crate) fn read_buffer(&self, len: usize) -> RefMut<'_, [u8]> {
+        RefMut::map(self.read_buffer.borrow_mut(), |buffer| {
+            let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
+            &mut buffer[start..start + len]
         })
     }
 

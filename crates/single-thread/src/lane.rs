@@ -93,7 +93,12 @@ impl Lane {
     }
 
     pub(crate) fn trim(&self) {
-        self.tasks.borrow_mut().shrink_to(KEPT_CAPACITY);
+        let mut tasks = self.tasks.borrow_mut();
+        // All that the list has held has passed through the deque.
+        if let (true, Carrier::Ring(ring)) = (tasks.capacity() > KEPT_CAPACITY, &self.inbox.queue) {
+            ring.trim(KEPT_CAPACITY);
+        }
+        tasks.shrink_to(KEPT_CAPACITY);
     }
 
     #[inline(always)]

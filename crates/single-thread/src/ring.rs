@@ -22,8 +22,6 @@ use crate::sync::{Mutex, MutexGuard};
 
 /// 160 KiB, which outlasts a wake-up of the loop.
 const RING_SLOTS: usize = 4096;
-/// The list gives back what a burst has grown it to, down to this.
-const KEPT_CAPACITY: usize = 64;
 
 pub(crate) struct Ring<Q = Channel> {
     ring: OnceLock<Q>,
@@ -76,8 +74,12 @@ impl<Q: TaskQueue> Ring<Q> {
         let mut list = self.lock();
         drain_ring(usize::MAX); // Q2
         list.drain(..).for_each(take);
-        list.shrink_to(KEPT_CAPACITY);
         self.list.has_spilled.store(false, Relaxed); // Q1
+    }
+
+    /// Gives back what a burst has grown the list to.
+    pub(crate) fn trim(&self, capacity: usize) {
+        self.lock().shrink_to(capacity);
     }
 
     pub(crate) fn len(&self) -> usize {

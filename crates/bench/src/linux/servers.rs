@@ -95,6 +95,14 @@ where
     })
 }
 
+/// A large buffer starts on a page, as netloop's does, since the kernel copies to it faster.
+fn aligned(storage: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    let alignment = if len > 4096 { 4096 } else { 1 };
+    *storage = vec![0; len + alignment - 1];
+    let start = storage.as_ptr().addr().wrapping_neg() % alignment;
+    &mut storage[start..start + len]
+}
+
 /// Each row gets a buffer that suits it.
 pub(super) fn tokio_echo<const BUFFER: usize>() -> Outcome<()> {
     tokio_serve(tokio_copy::<BUFFER>)
@@ -103,8 +111,9 @@ pub(super) fn tokio_echo<const BUFFER: usize>() -> Outcome<()> {
 pub(super) async fn tokio_copy<const BUFFER: usize>(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    let mut buffer = vec![0; BUFFER];
-    while let count @ 1.. = stream.read(&mut buffer).await? {
+    let mut storage = Vec::new();
+    let buffer = aligned(&mut storage, BUFFER);
+    while let count @ 1.. = stream.read(buffer).await? {
         stream.write_all(&buffer[..count]).await?;
     }
     Ok(())
@@ -144,8 +153,9 @@ pub(super) fn bare_echo() -> Outcome<()> {
     listener.set_nonblocking(true)?;
     let mut listener = mio::net::TcpListener::from_std(listener);
     poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-    let (mut streams, mut events, mut buffer) =
-        (Slab::new(), Events::with_capacity(1024), vec![0; 128 * 1024]);
+    let (mut streams, mut events, mut storage) =
+        (Slab::new(), Events::with_capacity(1024), Vec::new());
+    let buffer = aligned(&mut storage, 128 * 1024);
     loop {
         match poll.poll(&mut events, None) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -164,7 +174,7 @@ pub(super) fn bare_echo() -> Outcome<()> {
                 continue;
             }
             let stream = &mut streams[event.token().0];
-            let count = stream.read(&mut buffer).unwrap_or(0);
+            let count = stream.read(buffer).unwrap_or(0);
             let mut unsent = &buffer[..count];
             while !unsent.is_empty() {
                 unsent = &unsent[stream.write(unsent).or_else(|it| {

@@ -22,7 +22,7 @@ impl Turn<'_> {
             return false;
         }
         let home = self.cx.home;
-        let buffer = &mut home.hub.read_buffer.borrow_mut()[..self.cx.state.config.max_read_size];
+        let buffer = &mut *home.hub.read_buffer(self.cx.state.config.max_read_size);
         let mut heard = false;
         for _ in 0..self.cx.state.config.max_reads_per_round {
             heard |= if self.cx.can_reoffer() {
