@@ -20,6 +20,8 @@ pub(crate) struct ByteQueue {
     /// The copied bytes; those before `start` have been consumed.
     copied: Vec<u8>,
     start: usize,
+    /// The length of `copied` when some was last consumed.
+    last_len: usize,
     /// How many bytes have been cut off the front of `copied`.
     trimmed: u64,
     /// Each with the number of bytes that were ever copied before it.
@@ -117,6 +119,7 @@ impl ByteQueue {
     #[inline]
     pub(crate) fn consume(&mut self, mut count: usize) {
         self.consumed += count as u64;
+        let is_refilled = self.start > 0 && self.copied.len() > self.last_len;
         loop {
             let copied = self.copied_front().len().min(count);
             (self.start, count) = (self.start + copied, count - copied);
@@ -129,10 +132,13 @@ impl ByteQueue {
             }
         }
         // Only once most of the buffer is spent, so that the moving is paid for by the consuming.
-        if self.start >= self.copied.len() - self.start {
+        // And only if it is being added to meanwhile, since otherwise it cannot grow.
+        let left = self.copied.len() - self.start;
+        if left == 0 || is_refilled && self.start >= left {
             self.copied.drain(..self.start);
             self.trimmed += mem::take(&mut self.start) as u64;
         }
+        self.last_len = self.copied.len();
     }
 
     /// Has `ledger` count the shared buffers, and returns how much of the queue they are.
@@ -172,4 +178,25 @@ pub(crate) type Slot = Option<Box<ByteQueue>>;
 #[inline]
 pub(crate) fn cost(slot: &Slot) -> usize {
     slot.as_ref().map_or(0, |queue| queue.cost())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_never_empties_does_not_grow_and_one_that_only_drains_is_not_moved() {
+        let mut queue = ByteQueue::default();
+        queue.back().resize(1000, 0);
+        for _ in 0..10_000 {
+            queue.consume(100);
+            queue.back().extend([0; 100]);
+        }
+        assert!(queue.len() == 1000 && queue.capacity() <= 4000);
+
+        queue.consume(1);
+        let end = queue.front().as_ptr_range().end;
+        (0..9).for_each(|_| queue.consume(100));
+        assert_eq!((queue.len(), queue.front().as_ptr_range().end), (99, end));
+    }
 }
