@@ -65,8 +65,8 @@ fn report(Culprit { code, channel }: Culprit, payload: Box<dyn Any + Send>) -> P
     tracing::error!(executor, channel, culprit = code, panic = ?message, "user code panicked");
     current_executor().inspect(|executor| executor.note_panic());
     // The payload's destructor is user code too.
-    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
-        std::mem::forget(second);
-    }
+    let discard = |payload, _| catch_unwind(AssertUnwindSafe(|| drop(payload))).err();
+    // And so is that of its own panic's payload. Only a chain without end is leaked.
+    std::mem::forget((0..8).try_fold(payload, discard));
     Panic { message }
 }

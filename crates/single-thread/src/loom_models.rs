@@ -200,9 +200,10 @@ fn tasks_keep_their_order_through_the_ring_and_the_list() {
             let order = order.clone();
             Task::new(move || order.lock().unwrap().push(number))
         });
-        let submitter = thread::spawn(move || tasks.into_iter().for_each(|it| shared.offer(it)));
-        (0..2).for_each(|_| ring.drain(1, Task::run));
-        submitter.join().unwrap();
+        // This way round, since loom overlooks a load that another thread's load has followed.
+        let event_loop = thread::spawn(move || (0..2).for_each(|_| shared.drain(1, Task::run)));
+        tasks.into_iter().for_each(|task| ring.offer(task));
+        event_loop.join().unwrap();
         ring.drain(usize::MAX, Task::run);
         assert_eq!(*order.lock().unwrap(), [0, 1, 2, 3]);
     });
