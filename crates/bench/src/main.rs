@@ -1,6 +1,7 @@
 //! netloop beside its peers, and beside a bare loop. `docs/performance.md` has the method.
 //!
-//! `cargo run --release -p netloop-bench -- [--json] [--smoke] [ROW…]`
+//! `cargo run --release -p netloop-bench -- [--json] [--smoke] [ROW…]` measures. With `--table` or
+//! `--chart`, it reads the JSON of a run from its input, and prints Markdown or SVG.
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -97,17 +97,10 @@ impl Worker {
         self.announcement.parse().map_err(io::Error::other)
     }
 
-    /// The time that its threads have run for, in the kernel too.
+    /// The time that its threads have run for, in the kernel too. Those that have ended count.
     pub(super) fn cpu(&self) -> io::Result<Duration> {
-        let mut total = Duration::ZERO;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
-            // A thread may end between the listing and the reading.
-            let statistics =
-                fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
-            let nanos = statistics.split(' ').next().and_then(|nanos| nanos.parse().ok());
-            total += Duration::from_nanos(nanos.unwrap_or(0));
-        }
-        Ok(total)
+        let process = nix::unistd::Pid::from_raw(self.child.id().cast_signed());
+        Ok(nix::time::clock_getcpuclockid(process)?.now()?.into())
     }
 
     /// Java's resident size depends on its collector, so it is asked for its live heap.
