@@ -23,13 +23,15 @@ fn driven() -> (NioEventLoop, Runner) {
 }
 
 #[test]
-fn the_counter_sees_a_large_closure_being_boxed() {
-    let ((_event_loop, mut runner), large) = (driven(), [0u8; 64]);
-    let allocations = steady_allocations(|| {
-        runner.enter(|local| local.execute(move || _ = std::hint::black_box(large)).unwrap());
-        runner.run_until_idle();
-    });
-    assert_eq!(allocations, 200);
+fn only_a_closure_of_more_than_two_kib_is_boxed() {
+    fn allocations<const BYTES: usize>() -> usize {
+        let ((_event_loop, mut runner), large) = (driven(), [0u8; BYTES]);
+        steady_allocations(|| {
+            runner.enter(|local| local.execute(move || _ = std::hint::black_box(large)).unwrap());
+            runner.run_until_idle();
+        })
+    }
+    assert_eq!([allocations::<25>(), allocations::<2048>(), allocations::<2049>()], [0, 0, 200]);
 }
 
 #[test]

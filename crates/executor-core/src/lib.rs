@@ -24,6 +24,7 @@
 //!
 //! Reading order: `executor.rs`, `task.rs`, then `promise/`.
 
+mod blocks;
 mod calls;
 mod chooser;
 mod current;

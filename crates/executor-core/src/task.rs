@@ -1,4 +1,4 @@
-//! Type-erased closures that are stored inline when small.
+//! Type-erased closures: stored inline when small, and in a reused block when larger.
 //!
 //! This module is `unsafe` because boxing is most of what a task costs: see "Inline tasks" in
 //! `docs/performance.md`. Its one invariant is that `storage` holds a live value of the type that
@@ -7,14 +7,16 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::{fmt, ptr};
 
+use crate::blocks::{self, Block};
 use crate::guard;
 
 /// A closure that runs once, on any thread.
 ///
-/// Closures that capture up to three words need no allocation; larger ones are boxed.
+/// A closure that captures up to three words is stored in the task. One of up to 2 KiB reuses the
+/// memory of an earlier task, and a larger one is boxed.
 ///
 /// # Netty
 ///
@@ -72,6 +74,9 @@ impl LocalTask {
     pub fn new<F: FnOnce() + 'static>(closure: F) -> Self {
         if fits::<F>() {
             Self::store::<F, F>(closure)
+        } else if blocks::can_hold::<F>() {
+            let held = InBlock::new(closure);
+            Self::store::<F, _>(move || held.into_inner()())
         } else {
             Self::store::<F, Box<F>>(Box::new(closure))
         }
@@ -91,7 +96,7 @@ impl LocalTask {
         unsafe { (task.vtable.call)(first, second, third) }
     }
 
-    /// Stores `S`, which is the closure `F` or a box around it.
+    /// Stores `S`, which is the closure `F` or a pointer that owns it.
     #[inline]
     fn store<F, S: FnOnce() + 'static>(stored: S) -> Self {
         assert!(fits::<S>(), "only what fits is stored inline");
@@ -134,6 +139,45 @@ struct Storage(Word, Word, Word);
 
 /// Any bytes, padding and pointers included.
 type Word = MaybeUninit<*mut ()>;
+
+/// A box whose memory is used again. The block holds a live `F` for as long as this exists.
+struct InBlock<F>(Block, PhantomData<F>);
+
+impl<F> InBlock<F> {
+    #[inline]
+    fn new(value: F) -> Self {
+        let mut block = blocks::take(size_of::<F>());
+        assert!(blocks::can_hold::<F>() && size_of::<F>() <= size_of_val(&*block));
+        // SAFETY: the block is large enough and aligned for `F`, as just asserted.
+        unsafe { block.as_mut_ptr().cast::<F>().write(value) };
+        Self(block, PhantomData)
+    }
+
+    #[inline]
+    fn into_inner(self) -> F {
+        // SAFETY: `ManuallyDrop` keeps `drop` from taking it again.
+        unsafe { ManuallyDrop::new(self).take() }
+    }
+
+    /// # Safety
+    ///
+    /// It is called once.
+    #[inline]
+    unsafe fn take(&mut self) -> F {
+        let block = mem::take(&mut self.0);
+        // SAFETY: `new` wrote the value, and this is the only read.
+        let value = unsafe { block.as_ptr().cast::<F>().read() };
+        blocks::give_back(block);
+        value
+    }
+}
+
+impl<F> Drop for InBlock<F> {
+    fn drop(&mut self) {
+        // SAFETY: the only other call suppresses this destructor.
+        drop(unsafe { self.take() });
+    }
+}
 
 struct VTable {
     call: unsafe fn(Word, Word, Word),
