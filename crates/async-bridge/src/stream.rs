@@ -88,7 +88,7 @@ impl AsyncBufRead for ChannelStream {
                     input.reader = Some(cx.waker().clone());
                     return Poll::Pending;
                 }
-                (READ_AHEAD.., _) => this.channel.execute(|cx| cx.resume()),
+                (READ_AHEAD.., _) => this.channel.execute(|cx| cx.hold_input(false)),
                 _ => {}
             }
         }
@@ -183,7 +183,7 @@ impl ChannelHandler for Inbox {
             input.bytes.len()
         });
         if waiting >= READ_AHEAD {
-            cx.pause();
+            cx.hold_input(true);
         }
     }
 

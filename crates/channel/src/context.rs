@@ -140,7 +140,14 @@ impl Context<'_> {
         self.state.reoffer |= std::mem::take(&mut self.state.paused);
     }
 
-    /// Whether input is being held back: by `pause`, by back-pressure or by a close. A handler that
+    /// A second pause, for a handler that wraps its user's code and has limits of its own, as a
+    /// pipeline does. Neither pause undoes the other. This one ends with the handler.
+    #[inline]
+    pub fn hold_input(&mut self, is_held: bool) {
+        self.state.reoffer |= std::mem::replace(&mut self.state.held, is_held) && !is_held;
+    }
+
+    /// Whether input is being held back: by a pause, by back-pressure or by a close. A handler that
     /// finds many requests in one read should then stop, and hand the rest back.
     #[inline]
     pub fn is_paused(&self) -> bool {
@@ -220,7 +227,7 @@ impl Context<'_> {
         self.begin_close(CloseReason::Failed(ChannelError::other(error)));
     }
 
-    /// Closes at once, discarding what is queued.
+    /// Closes at once, discarding what is queued. Both sides of a relay are reset.
     pub fn abort(&mut self) {
         self.begin_abort(CloseReason::Aborted);
     }

@@ -281,6 +281,10 @@ impl Mailbox {
         self.end_locked(self.lock(), reason);
     }
 
+    pub(crate) fn was_aborted(&self) -> bool {
+        matches!(self.lock().place, Place::Gone(CloseReason::Aborted))
+    }
+
     fn end_locked(&self, mut inner: MutexGuard<'_, Inner>, reason: CloseReason) {
         let error = reason.to_error();
         (inner.accepts_writes, inner.batch) = (false, None);

@@ -23,6 +23,10 @@ use crate::reactor::Reactor;
 /// error. So it should do one piece of I/O, with `?`, and need not loop. `Break` or any other error
 /// unregisters the source, as do [`NioTaskKey::cancel`] and a shutdown.
 ///
+/// When the loop rebuilds its selector, it registers the source with the new one. mio does not
+/// promise that every source can move so, and one that refuses is unregistered with the error.
+/// A `Descriptor` is bound to no selector.
+///
 /// ```
 /// # #[cfg(unix)] {
 /// use std::io::{Read, Write};

@@ -109,12 +109,12 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
 
     /// Stops the messages after this one, until [`resume`](Self::resume).
     pub fn pause(&mut self) {
-        self.replies.set_user_paused(self.channel, true);
+        self.channel.pause();
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(&mut self) {
-        self.replies.set_user_paused(self.channel, false);
+        self.channel.resume();
     }
 
     /// [`Context::close`], after the outstanding replies. No more messages are delivered.

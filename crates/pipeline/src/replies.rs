@@ -30,8 +30,7 @@ pub struct Replies {
     is_replying: bool,
     /// What is to happen to the channel after the jobs. No more is decoded meanwhile.
     endings: Vec<Ending>,
-    user_paused: bool,
-    has_paused: bool,
+    holds_input: bool,
 }
 
 struct Job {
@@ -76,8 +75,7 @@ impl Replies {
             was_full: false,
             is_replying: false,
             endings: Vec::new(),
-            user_paused: false,
-            has_paused: false,
+            holds_input: false,
         }
     }
 
@@ -158,23 +156,10 @@ impl Replies {
         !self.endings.is_empty()
     }
 
-    pub(crate) fn set_user_paused(&mut self, cx: &mut Context<'_>, paused: bool) {
-        (self.user_paused, self.has_paused) = (paused, !paused);
-        self.regulate(cx);
-    }
-
-    /// Precedes decoding, which a resume through a handle may have let in too soon.
-    #[inline]
-    pub(crate) fn before_read(&mut self, cx: &mut Context<'_>) {
-        if self.has_paused {
-            self.regulate(cx);
-        }
-    }
-
     /// Follows each call of the handler.
     #[inline]
     pub(crate) fn settle(&mut self, cx: &mut Context<'_>, unread: usize) {
-        if !self.endings.is_empty() || self.has_paused {
+        if !self.endings.is_empty() || self.holds_input {
             self.regulate(cx);
             self.act(cx, unread);
         }
@@ -184,7 +169,6 @@ impl Replies {
         if self.jobs.is_empty() {
             let endings = std::mem::take(&mut self.endings);
             self.held = 0;
-            // First, since an ending may pause the channel for reasons of its own.
             self.regulate(cx);
             for ending in endings {
                 if ending.refuses_unread && unread > 0 {
@@ -213,18 +197,8 @@ impl Replies {
     }
 
     fn regulate(&mut self, cx: &mut Context<'_>) {
-        // The channel was resumed directly. That undoes the handler's pause, but not the limits.
-        if self.has_paused && !cx.is_paused() {
-            (self.user_paused, self.has_paused) = (false, false);
-        }
-        let must_pause = self.user_paused
-            || self.is_ending()
-            || self.jobs.len() >= self.max_jobs
-            || self.held > MAX_HELD;
-        match (std::mem::replace(&mut self.has_paused, must_pause), must_pause) {
-            (false, true) => cx.pause(),
-            (true, false) => cx.resume(),
-            _ => {}
-        }
+        self.holds_input =
+            self.is_ending() || self.jobs.len() >= self.max_jobs || self.held > MAX_HELD;
+        cx.hold_input(self.holds_input);
     }
 }

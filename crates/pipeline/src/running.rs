@@ -112,7 +112,6 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
     }
 
     fn on_read(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
-        self.replies.before_read(cx);
         self.unread = self.decode(cx, bytes, false);
         cx.unread(self.unread);
         self.settle(cx);

@@ -32,6 +32,10 @@ impl Context<'_> {
     }
 
     pub(crate) fn begin_abort(&mut self, reason: CloseReason) {
+        // A relay does not know where its messages end, so only a reset shows that one was cut.
+        if self.state.relay().is_some() && self.state.output != Half::Ended {
+            self.state.extras().ends_in_reset = true;
+        }
         self.begin_close(reason);
         self.state.is_over = true;
     }

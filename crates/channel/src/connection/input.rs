@@ -230,7 +230,8 @@ impl Context<'_> {
         let state = &self.state;
         let is_clear = || {
             let has_unseen = state.reoffer && queue::cost(&state.tail) > 0;
-            state.is_closing || state.phase != Phase::Active || !(has_unseen || state.paused)
+            let waits = has_unseen || state.paused || state.held;
+            state.is_closing || state.phase != Phase::Active || !waits
         };
         state.input == Half::Ending && !state.is_over && is_clear()
     }

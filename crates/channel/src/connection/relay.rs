@@ -17,22 +17,25 @@ impl Context<'_> {
         // The other's end is heard through its promise, so it may come at any time, even before
         // this.
         let this = self.channel();
-        other.closed().on_complete(move |end| {
-            this.execute(|cx| match end {
-                Ok(()) => cx.close(),
-                Err(error) => {
-                    cx.state.extras().ends_in_reset |= cx.state.accepts_writes();
-                    cx.begin_close(CloseReason::Failed(error));
-                }
-            });
-        });
+        other.closed().on_complete(move |end| this.execute(|cx| cx.follow_other_side(end)));
         let extras = self.state.extras();
         extras.links.push(other.clone());
         extras.relay = Some(Box::new(Relay { other, is_bulk: false }));
-        (self.state.paused, self.state.reoffer) = (false, true);
+        (self.state.paused, self.state.held, self.state.reoffer) = (false, false, true);
         if self.state.input_ended() {
             self.forward_end(&[]);
         }
+    }
+
+    fn follow_other_side(&mut self, end: Result<(), ChannelError>) {
+        let was_aborted = self.state.relay().is_some_and(|it| it.other.mailbox.was_aborted());
+        let error = match end {
+            Ok(()) if was_aborted => ChannelError::other("the relay's other side was aborted"),
+            Ok(()) => return self.close(),
+            Err(error) => error,
+        };
+        self.state.extras().ends_in_reset |= self.state.accepts_writes();
+        self.begin_close(CloseReason::Failed(error));
     }
 
     /// Passes `bytes` on, and says whether this is a relay.
@@ -99,7 +102,7 @@ impl Context<'_> {
 
 impl State {
     #[inline]
-    fn relay(&mut self) -> Option<&mut Relay> {
+    pub(super) fn relay(&mut self) -> Option<&mut Relay> {
         self.extras.as_mut()?.relay.as_deref_mut()
     }
 

@@ -36,6 +36,7 @@ pub(crate) struct State {
     /// A write has failed.
     pub(super) is_broken: bool,
     pub(crate) paused: bool,
+    pub(crate) held: bool,
     /// The handler may now want what it handed back, though nothing was added to it.
     pub(crate) reoffer: bool,
     /// The handler was last told "not writable".
@@ -181,6 +182,7 @@ impl State {
             socket_eof: false,
             is_broken: false,
             paused: config.start_paused,
+            held: false,
             reoffer: false,
             told_unwritable: false,
             told_registered: false,
@@ -258,7 +260,7 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn is_paused(&self) -> bool {
-        self.paused
+        self.paused | self.held
             || self.is_closing
             || match self.links() {
                 [] => self.is_backlogged() && (self.config.back_pressure || self.is_squeezed),

@@ -138,7 +138,7 @@ impl<'a> Turn<'a> {
         self.cx.remove_all_timers();
         let old = mem::replace(self.handler, handler);
         self.call_regardless(|_, _| drop(old));
-        self.cx.state.reoffer = true;
+        (self.cx.state.held, self.cx.state.reoffer) = (false, true);
         if self.cx.state.phase == Phase::Active {
             self.call(|handler, cx| handler.on_active(cx));
         }

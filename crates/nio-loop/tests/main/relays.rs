@@ -11,6 +11,11 @@ use crate::ANY;
 
 /// A client and a backend, with a relay between them that is on one loop, or on two.
 fn relayed(loops: usize) -> (NioEventLoopGroup, TcpStream, TcpStream) {
+    let (group, _, client, backend) = relayed_with_handle(loops);
+    (group, client, backend)
+}
+
+fn relayed_with_handle(loops: usize) -> (NioEventLoopGroup, Channel, TcpStream, TcpStream) {
     let (group, listener) = (
         NioEventLoopGroup::builder().threads(loops).build().unwrap(),
         TcpListener::bind(ANY).unwrap(),
@@ -21,7 +26,7 @@ fn relayed(loops: usize) -> (NioEventLoopGroup, TcpStream, TcpStream) {
         (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
     });
     first.execute(move |cx| cx.relay(&second));
-    (group, client, backend)
+    (group, first, client, backend)
 }
 
 fn all_end(group: &NioEventLoopGroup) {
@@ -66,6 +71,19 @@ fn a_reset_is_passed_on_after_the_bytes_before_it() {
             ErrorKind::ConnectionReset
         );
         assert_eq!(received, b"last words");
+        all_end(&group);
+    }
+}
+
+#[test]
+fn an_abort_shows_both_peers_that_their_streams_were_cut() {
+    for loops in [1, 2] {
+        let (group, relay, mut client, mut backend) = relayed_with_handle(loops);
+        backend.write_all(b"half").unwrap();
+        assert_eq!(read(&mut client, 4), b"half");
+        ok(relay.abort());
+        let ends = [client, backend].map(|mut peer| peer.read(&mut [0]).map_err(|it| it.kind()));
+        assert_eq!(ends, [Err(ErrorKind::ConnectionReset); 2]);
         all_end(&group);
     }
 }

@@ -92,6 +92,32 @@ fn too_many_jobs_or_too_much_behind_one_pause_the_input() {
 }
 
 #[test]
+fn a_pause_and_the_limit_on_jobs_do_not_undo_each_other() {
+    let (mut channel, jobs) = server(1);
+    channel.write_inbound("slow\nslow\nlast\n");
+    channel.channel().execute(|cx| cx.pause());
+    assert_eq!(channel.read_outbound(), b"");
+    jobs.borrow()[0].succeed("a");
+    assert_eq!((channel.read_outbound(), jobs.borrow().len()), (b"a\n".into(), 1));
+
+    for _ in 0..2 {
+        channel.channel().execute(|cx| cx.resume());
+        assert_eq!((channel.read_outbound(), jobs.borrow().len()), (vec![], 2));
+    }
+    jobs.borrow()[1].succeed("b");
+    assert_eq!(channel.read_outbound(), b"b\nlast\n");
+}
+
+#[test]
+fn the_limit_on_jobs_ends_with_its_pipeline() {
+    let (mut channel, _jobs) = server(1);
+    channel.write_inbound("slow\nnext\n");
+    let echo = || Pipeline::new(Lines::new()).on_message(|cx, line| cx.write(line));
+    channel.channel().execute(move |cx| cx.replace_handler(echo()));
+    assert_eq!(channel.read_outbound(), b"next\n");
+}
+
+#[test]
 fn work_runs_elsewhere_and_a_panic_fails_the_channel_at_its_place() {
     let workers = DefaultEventExecutorGroup::builder().name("worker").threads(2).build().unwrap();
     let pipeline = Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, line| {
