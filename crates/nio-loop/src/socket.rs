@@ -97,7 +97,7 @@ impl Socket for Watched<TcpStream> {
         self.socket().try_io(|| os::receive(&SockRef::from(self.socket()), buffer))
     }
 
-    fn read_onto(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    fn read_onto(&mut self, buffer: &mut Vec<u8>, _: &mut [u8]) -> io::Result<usize> {
         self.socket().try_io(|| os::receive_onto(&SockRef::from(self.socket()), buffer))
     }
 

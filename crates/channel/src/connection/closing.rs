@@ -70,9 +70,10 @@ impl Context<'_> {
         let is_drained = state.wire.is_none() && state.stages_have_finished();
         if state.output == Half::Ending && is_drained && state.phase != Phase::Connecting {
             state.output = Half::Ended;
-            if state.ends_in_reset() {
+            let close_ends_it = state.is_closing && state.socket_eof && !state.ends_in_reset();
+            if state.output_is_cut() {
                 // No end of output, which would make the stream look whole.
-            } else if state.is_closing && state.socket_eof && state.unacknowledged() == 0 {
+            } else if close_ends_it && state.unacknowledged() == 0 {
                 state.is_over = true;
             } else if let Some(Err(error)) =
                 state.socket.as_mut().map(|socket| socket.shutdown_output())
@@ -233,7 +234,11 @@ impl State {
         }
     }
 
-    pub(super) fn ends_in_reset(&self) -> bool {
+    pub(super) fn output_is_cut(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.output_is_cut)
+    }
+
+    fn ends_in_reset(&self) -> bool {
         self.extras.as_ref().is_some_and(|extras| extras.ends_in_reset)
     }
 

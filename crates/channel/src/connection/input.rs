@@ -65,7 +65,7 @@ impl Turn<'_> {
             None => socket.read(buffer),
             Some(tail) => {
                 tail.reserve(buffer.len());
-                socket.read_onto(tail)
+                socket.read_onto(tail, buffer)
             }
         };
         match read {

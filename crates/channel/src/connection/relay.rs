@@ -34,7 +34,10 @@ impl Context<'_> {
             Ok(()) => return self.close(),
             Err(error) => error,
         };
-        self.state.extras().ends_in_reset |= self.state.accepts_writes();
+        // Even after a whole stream, the peer must hear that what it sends goes nowhere.
+        let is_cut = self.state.accepts_writes();
+        let extras = self.state.extras();
+        (extras.ends_in_reset, extras.output_is_cut) = (true, is_cut);
         self.begin_close(CloseReason::Failed(error));
     }
 

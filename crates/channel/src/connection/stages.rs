@@ -85,7 +85,7 @@ impl Context<'_> {
     #[inline]
     pub(super) fn encode(&mut self) {
         let (mut is_last, is_whole) =
-            (self.state.output == Half::Ending, !self.state.ends_in_reset());
+            (self.state.output == Half::Ending, !self.state.output_is_cut());
         for index in (0..self.state.layers.len()).rev() {
             let (lower, [layer, ..]) = self.state.layers.split_at_mut(index) else { return };
             if layer.output != Half::Ended && self.state.output != Half::Ended {

@@ -119,6 +119,8 @@ pub(crate) struct Extras {
     pub(super) relay: Option<Box<super::relay::Relay>>,
     /// The channel ends in a reset: it has given up, or its relay's other side has failed.
     pub(super) ends_in_reset: bool,
+    /// That side failed before its input ended.
+    pub(super) output_is_cut: bool,
     pub(super) activity: Option<Box<super::activity::Activity>>,
     pub(super) dial: Option<Box<Dial>>,
     /// How a stage's input failed, to be reported after the bytes before that.

@@ -18,7 +18,6 @@ use socket2::SockRef;
 pub use stop::StopSignal;
 
 use crate::Address;
-use crate::config::READ_BUFFER;
 pub use crate::hub::Residence;
 
 /// A loop, or group of loops, that bootstraps can use. The defaults suit a loop with no selector,
@@ -99,17 +98,14 @@ pub trait Socket: Source {
     /// `WouldBlock` when there is nothing to read.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
 
-    /// Like [`read`](Self::read), into the spare capacity of `buffer`.
+    /// Like [`read`](Self::read), onto the end of `buffer`, which has room for all of `scratch`.
+    /// A socket that cannot read into spare capacity goes through `scratch`.
     ///
     /// # Errors
     ///
     /// The same.
-    fn read_onto(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        let len = buffer.len();
-        buffer.resize(buffer.capacity().min(len + READ_BUFFER), 0);
-        let read = self.read(&mut buffer[len..]);
-        buffer.truncate(len + read.as_ref().unwrap_or(&0));
-        read
+    fn read_onto(&mut self, buffer: &mut Vec<u8>, scratch: &mut [u8]) -> io::Result<usize> {
+        self.read(scratch).inspect(|&count| buffer.extend_from_slice(&scratch[..count]))
     }
 
     /// As [`io::Write::write_vectored`].

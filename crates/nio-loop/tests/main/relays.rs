@@ -4,7 +4,7 @@ use std::thread;
 
 use nio_loop::prelude::*;
 use test_support::{
-    Counter, DEADLINE, MIB, at_rest, connect, eventually, ms, ok, pattern, read, read_all,
+    Counter, DEADLINE, HOUR, MIB, at_rest, connect, eventually, ms, ok, pattern, read, read_all,
 };
 
 use crate::ANY;
@@ -20,7 +20,7 @@ fn relayed_with_handle(loops: usize) -> (NioEventLoopGroup, Channel, TcpStream, 
         NioEventLoopGroup::builder().threads(loops).build().unwrap(),
         TcpListener::bind(ANY).unwrap(),
     );
-    let bootstrap = Bootstrap::new(&group).start_paused();
+    let bootstrap = Bootstrap::new(&group).start_paused().close_linger(HOUR);
     let [(first, client), (second, backend)] = [(); 2].map(|()| {
         let outside = connect(listener.local_addr().unwrap());
         (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
@@ -71,6 +71,28 @@ fn a_reset_is_passed_on_after_the_bytes_before_it() {
             ErrorKind::ConnectionReset
         );
         assert_eq!(received, b"last words");
+        all_end(&group);
+    }
+}
+
+#[test]
+fn a_reset_after_a_whole_reply_stops_the_upload_and_leaves_the_reply_whole() {
+    for (loops, backlog) in [(1, 0), (2, 0), (1, 32 * MIB), (2, 32 * MIB)] {
+        let (group, relay, mut client, mut backend) = relayed_with_handle(loops);
+        backend.write_all(b"ready").unwrap();
+        assert_eq!(read(&mut client, 5), b"ready");
+        // Room for the backlog, so that the other side goes on reading.
+        relay.execute(|cx| cx.buffer_replies(64 * MIB));
+        ok(relay.flushed());
+        backend.write_all(&vec![7; backlog]).unwrap();
+        backend.shutdown(Shutdown::Write).unwrap();
+        eventually(|| !relay.is_writable());
+        socket2::SockRef::from(&backend).set_linger(Some(ms(0))).unwrap();
+        drop(backend);
+        eventually(|| group.iter().map(|it| it.registered_channels()).sum::<usize>() < 2);
+
+        assert_eq!(read_all(&mut client).len(), backlog);
+        eventually(|| client.write_all(b"upload").is_err());
         all_end(&group);
     }
 }
