@@ -141,9 +141,11 @@ impl Context<'_> {
     }
 
     /// A second pause, for a handler that wraps its user's code and has limits of its own, as a
-    /// pipeline does. Neither pause undoes the other. This one ends with the handler.
+    /// pipeline does. Neither pause undoes the other. This one ends with the handler, and does not
+    /// hold a relay.
     #[inline]
     pub fn hold_input(&mut self, is_held: bool) {
+        let is_held = is_held && !self.state.is_relay();
         self.state.reoffer |= std::mem::replace(&mut self.state.held, is_held) && !is_held;
     }
 
@@ -227,7 +229,8 @@ impl Context<'_> {
         self.begin_close(CloseReason::Failed(ChannelError::other(error)));
     }
 
-    /// Closes at once, discarding what is queued. Both sides of a relay are reset.
+    /// Closes at once, discarding what is queued. Both sides of a relay are reset, if their
+    /// transport can be.
     pub fn abort(&mut self) {
         self.begin_abort(CloseReason::Aborted);
     }

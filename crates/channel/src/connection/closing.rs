@@ -24,6 +24,9 @@ pub(super) struct Watch {
 
 impl Context<'_> {
     pub(crate) fn begin_close(&mut self, reason: CloseReason) {
+        if reason.error().is_some() && self.state.accepts_writes() {
+            self.state.cut_relay();
+        }
         self.finish_output();
         self.state.set_reason(reason);
         (self.state.is_closing, self.state.tail) = (true, None);
@@ -32,9 +35,8 @@ impl Context<'_> {
     }
 
     pub(crate) fn begin_abort(&mut self, reason: CloseReason) {
-        // A relay does not know where its messages end, so only a reset shows that one was cut.
-        if self.state.relay().is_some() && self.state.output != Half::Ended {
-            self.state.extras().ends_in_reset = true;
+        if self.state.output != Half::Ended {
+            self.state.cut_relay();
         }
         self.begin_close(reason);
         self.state.is_over = true;

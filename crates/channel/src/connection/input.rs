@@ -172,7 +172,8 @@ impl Turn<'_> {
 
     fn end_input(&mut self) {
         self.replace_handler();
-        if self.cx.can_reoffer() {
+        // A new handler may want the tail, or may have paused.
+        if self.cx.can_reoffer() || !self.cx.can_end_input() {
             return;
         }
         let state = &mut *self.cx.state;

@@ -2,6 +2,7 @@
 
 use super::state::Phase;
 use super::{Connection, State};
+use crate::transport::os;
 use crate::{Channel, ChannelError, CloseReason, Context};
 
 /// `splice` takes more system calls than a copy, so it is tried only after a read this large.
@@ -34,10 +35,9 @@ impl Context<'_> {
             Ok(()) => return self.close(),
             Err(error) => error,
         };
-        // Even after a whole stream, the peer must hear that what it sends goes nowhere.
-        let is_cut = self.state.accepts_writes();
-        let extras = self.state.extras();
-        (extras.ends_in_reset, extras.output_is_cut) = (true, is_cut);
+        // Even after a whole stream, the peer should hear that what it sends goes nowhere. But a
+        // reset destroys what is still on its way, so it needs a system that says when nothing is.
+        self.state.extras().ends_in_reset |= os::SEES_ACKNOWLEDGEMENTS;
         self.begin_close(CloseReason::Failed(error));
     }
 
@@ -105,7 +105,20 @@ impl Context<'_> {
 
 impl State {
     #[inline]
-    pub(super) fn relay(&mut self) -> Option<&mut Relay> {
+    pub(crate) fn is_relay(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.relay.is_some())
+    }
+
+    /// A relay does not know where its messages end, so only a reset shows that one was cut.
+    pub(super) fn cut_relay(&mut self) {
+        if self.is_relay() {
+            let extras = self.extras();
+            (extras.output_is_cut, extras.ends_in_reset) = (true, true);
+        }
+    }
+
+    #[inline]
+    fn relay(&mut self) -> Option<&mut Relay> {
         self.extras.as_mut()?.relay.as_deref_mut()
     }
 

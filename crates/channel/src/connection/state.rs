@@ -117,9 +117,9 @@ pub(crate) struct Extras {
     /// The links have just been found to have room, and are not to be asked again.
     pub(super) links_are_clear: bool,
     pub(super) relay: Option<Box<super::relay::Relay>>,
-    /// The channel ends in a reset: it has given up, or its relay's other side has failed.
+    /// The channel ends in a reset: it has given up, or is a relay and one side has failed.
     pub(super) ends_in_reset: bool,
-    /// That side failed before its input ended.
+    /// A relay has failed in the middle of this side's output, which so gets no end.
     pub(super) output_is_cut: bool,
     pub(super) activity: Option<Box<super::activity::Activity>>,
     pub(super) dial: Option<Box<Dial>>,

@@ -134,7 +134,10 @@ impl Socket for Pipe {
     }
 
     fn reset_on_close(&mut self) {
-        self.fail(ErrorKind::ConnectionReset.into());
+        // As with TCP, an end of output that came first stands, and only the other's writes fail.
+        if !self.with_ends(|own, _| own.has_shut_output) {
+            self.fail(ErrorKind::ConnectionReset.into());
+        }
     }
 
     fn take_error(&self) -> Option<io::Error> {

@@ -39,6 +39,56 @@ fn a_pause_holds_back_the_tail_and_the_end_of_input() {
 }
 
 #[test]
+fn a_new_handler_that_pauses_at_once_holds_back_the_end_of_input() {
+    struct Old(Trace);
+    struct New(Trace);
+    impl ChannelHandler for Old {
+        fn on_read(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
+            cx.unread(bytes.len());
+        }
+        fn on_read_complete(&mut self, cx: &mut Context<'_>) {
+            cx.replace_handler(New(self.0.clone()));
+        }
+    }
+    impl ChannelHandler for New {
+        fn on_active(&mut self, cx: &mut Context<'_>) {
+            cx.pause();
+        }
+        fn on_read(&mut self, _: &mut Context<'_>, _: &[u8]) {
+            self.0.log("read");
+        }
+        fn on_input_closed(&mut self, _: &mut Context<'_>, _: &[u8]) {
+            self.0.log("end");
+        }
+    }
+
+    let trace = Trace::default();
+    let mut channel = EmbeddedChannel::new(Old(trace.clone()));
+    // Both are then found in one round of reads.
+    channel.with_context(|cx| cx.pause());
+    channel.write_inbound("abc");
+    channel.close_input();
+    for _ in 0..2 {
+        trace.log("resume");
+        channel.with_context(|cx| cx.resume());
+    }
+    trace.assert_is("resume; resume; read; end");
+}
+
+#[test]
+fn a_pipes_reset_does_not_undo_an_end_of_output_that_came_first() {
+    use channel::transport::{Pipe, Socket};
+    let ends = [false, true].map(|has_ended| {
+        let (mut reader, mut writer) = Pipe::pair(Address::Local("pipe".into()), 64);
+        has_ended.then(|| writer.shutdown_output().unwrap());
+        writer.reset_on_close();
+        drop(writer);
+        reader.read(&mut [0]).map_err(|error| error.kind())
+    });
+    assert_eq!(ends, [Err(std::io::ErrorKind::ConnectionReset), Ok(0)]);
+}
+
+#[test]
 fn requests_already_read_wait_while_replies_are_backed_up() {
     let served = Counter::default();
     let count = served.clone();

@@ -16,17 +16,20 @@ fn relayed(loops: usize) -> (NioEventLoopGroup, TcpStream, TcpStream) {
 }
 
 fn relayed_with_handle(loops: usize) -> (NioEventLoopGroup, Channel, TcpStream, TcpStream) {
-    let (group, listener) = (
-        NioEventLoopGroup::builder().threads(loops).build().unwrap(),
-        TcpListener::bind(ANY).unwrap(),
-    );
+    let group = NioEventLoopGroup::builder().threads(loops).build().unwrap();
     let bootstrap = Bootstrap::new(&group).start_paused().close_linger(HOUR);
-    let [(first, client), (second, backend)] = [(); 2].map(|()| {
-        let outside = connect(listener.local_addr().unwrap());
-        (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
-    });
+    let [(first, client), (second, backend)] = two_connections(&bootstrap);
     first.execute(move |cx| cx.relay(&second));
     (group, first, client, backend)
+}
+
+/// Each is a channel and its peer.
+fn two_connections(bootstrap: &Bootstrap) -> [(Channel, TcpStream); 2] {
+    let listener = TcpListener::bind(ANY).unwrap();
+    [(); 2].map(|()| {
+        let outside = connect(listener.local_addr().unwrap());
+        (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
+    })
 }
 
 fn all_end(group: &NioEventLoopGroup) {
@@ -76,6 +79,22 @@ fn a_reset_is_passed_on_after_the_bytes_before_it() {
 }
 
 #[test]
+fn a_relay_that_both_sides_began_passes_a_reset_on() {
+    let event_loop = NioEventLoop::new().unwrap();
+    let bootstrap = Bootstrap::new(&event_loop).start_paused();
+    let [(first, mut client), (second, mut backend)] = two_connections(&bootstrap);
+    for (this, other) in [(&first, second.clone()), (&second, first.clone())] {
+        this.execute(move |cx| cx.relay(&other));
+    }
+    backend.write_all(b"half").unwrap();
+    assert_eq!(read(&mut client, 4), b"half");
+    socket2::SockRef::from(&backend).set_linger(Some(ms(0))).unwrap();
+    drop(backend);
+    assert_eq!(client.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_reset_after_a_whole_reply_stops_the_upload_and_leaves_the_reply_whole() {
     for (loops, backlog) in [(1, 0), (2, 0), (1, 32 * MIB), (2, 32 * MIB)] {
         let (group, relay, mut client, mut backend) = relayed_with_handle(loops);
@@ -98,12 +117,14 @@ fn a_reset_after_a_whole_reply_stops_the_upload_and_leaves_the_reply_whole() {
 }
 
 #[test]
-fn an_abort_shows_both_peers_that_their_streams_were_cut() {
-    for loops in [1, 2] {
+fn an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() {
+    let endings: [fn(&mut Context<'_>); 3] =
+        [|cx| cx.abort(), |cx| cx.fail("on purpose"), |cx| cx.abort_with("on purpose")];
+    for (loops, ending) in [1, 2].into_iter().flat_map(|loops| endings.map(|it| (loops, it))) {
         let (group, relay, mut client, mut backend) = relayed_with_handle(loops);
         backend.write_all(b"half").unwrap();
         assert_eq!(read(&mut client, 4), b"half");
-        ok(relay.abort());
+        relay.execute(ending);
         let ends = [client, backend].map(|mut peer| peer.read(&mut [0]).map_err(|it| it.kind()));
         assert_eq!(ends, [Err(ErrorKind::ConnectionReset); 2]);
         all_end(&group);
@@ -149,12 +170,9 @@ fn the_bytes_before_such_a_reset_wait_for_a_receiver_that_is_backlogged() {
 }
 
 fn reset_found_by_a_write(backlog: usize) {
-    let (event_loop, listener) = (NioEventLoop::new().unwrap(), TcpListener::bind(ANY).unwrap());
+    let event_loop = NioEventLoop::new().unwrap();
     let bootstrap = Bootstrap::new(&event_loop).start_paused();
-    let [(first, mut client), (second, mut backend)] = [(); 2].map(|()| {
-        let outside = connect(listener.local_addr().unwrap());
-        (ok(bootstrap.adopt(listener.accept().unwrap().0)), outside)
-    });
+    let [(first, mut client), (second, mut backend)] = two_connections(&bootstrap);
     first.write(vec![0; backlog]).unwrap();
     let (wrote, has_written) = Promise::<()>::pending();
     second.execute(move |cx| {

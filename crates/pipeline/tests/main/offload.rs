@@ -109,6 +109,17 @@ fn a_pause_and_the_limit_on_jobs_do_not_undo_each_other() {
 }
 
 #[test]
+fn the_limit_on_jobs_does_not_hold_a_relay() {
+    let ((mut client, _jobs), mut backend) =
+        (server(1), EmbeddedChannel::builder().build().unwrap());
+    client.write_inbound("slow\nearly, ");
+    client.with_context(|cx| cx.relay(backend.channel()));
+    client.channel().fire_event(());
+    client.write_inbound("late");
+    assert_eq!(backend.read_outbound(), b"early, late");
+}
+
+#[test]
 fn the_limit_on_jobs_ends_with_its_pipeline() {
     let (mut channel, _jobs) = server(1);
     channel.write_inbound("slow\nnext\n");

@@ -70,6 +70,9 @@ pub fn accept(listener: &Socket) -> io::Result<(Socket, Option<SocketAddr>)> {
     Ok((socket, peer.as_socket()))
 }
 
+pub(crate) const SEES_ACKNOWLEDGEMENTS: bool =
+    cfg!(any(target_os = "linux", target_os = "android"));
+
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 pub(crate) fn unacknowledged(_: &Socket) -> usize {
     0
