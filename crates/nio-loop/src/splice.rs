@@ -37,8 +37,8 @@ pub(crate) fn splice(
     let Some((reader, writer)) = &conduit.0 else { return Ok(0) };
     let read = match rustix::pipe::splice(from, None, writer, None, CAPACITY, SpliceFlags::NONBLOCK)
     {
-        // An ordinary read can tell the end of input from urgent data, which also stops a splice.
-        Ok(0) | Err(Errno::AGAIN | Errno::INTR | Errno::INVAL | Errno::NOSYS) => return Ok(0),
+        // An ordinary read can tell the end of input from urgent data, which may also look like it.
+        Ok(0) | Err(Errno::INTR | Errno::INVAL | Errno::NOSYS) => return Ok(0),
         read => read?,
     };
     // If this fails, the ordinary write that follows fails too, on the channel that it concerns.

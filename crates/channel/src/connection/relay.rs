@@ -1,5 +1,7 @@
 //! Two channels joined, so that each sends what the other reads.
 
+use std::io::ErrorKind;
+
 use super::state::Phase;
 use super::{Connection, State};
 use crate::transport::os;
@@ -91,6 +93,11 @@ impl Context<'_> {
                 other.sent += sent as u64;
                 self.home.hub.meters.count_read(sent + unsent.len());
                 self.home.hub.meters.count_written(sent);
+            }
+            // Like a short read, this shows that nothing is left, unless the event was unusual.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                state.ready.readable = state.ready.read_until_blocked;
+                return !state.ready.readable;
             }
             Err(error) => self.begin_abort(CloseReason::Failed(error.into())),
         }

@@ -126,7 +126,7 @@ pub trait Socket: Source {
     ///
     /// # Errors
     ///
-    /// If the read failed.
+    /// If the read failed, or `WouldBlock` when there is nothing to read before any urgent data.
     fn splice(
         &mut self,
         event_loop: &LocalLoop,

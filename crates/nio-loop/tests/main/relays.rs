@@ -132,6 +132,24 @@ fn an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() {
 }
 
 #[test]
+fn urgent_data_does_not_strand_the_bytes_behind_it_in_a_bulk_stream() {
+    let (_group, relay, mut client, mut backend) = relayed_with_handle(1);
+    let bulk = pattern(32 * 1024);
+    // Sent from the loop, so that each part is found whole. After a large read, the relay splices.
+    let mut sender = client.try_clone().unwrap();
+    relay.execute(move |_| sender.write_all(&pattern(32 * 1024)).unwrap());
+    assert!(read(&mut backend, bulk.len()) == bulk);
+    let mut sender = client.try_clone().unwrap();
+    relay.execute(move |_| {
+        socket2::SockRef::from(&sender).send_out_of_band(b"!").unwrap();
+        sender.write_all(b"behind").unwrap();
+    });
+    assert_eq!(read(&mut backend, 6), b"behind");
+    client.write_all(b"more").unwrap();
+    assert_eq!(read(&mut backend, 4), b"more");
+}
+
+#[test]
 fn a_vanished_receiver_ends_a_bulk_sender() {
     let (group, mut client, mut backend) = relayed(1);
     thread::scope(|scope| {
