@@ -136,6 +136,30 @@ fn echo(event_loop: &NioEventLoop) -> Server {
 }
 
 #[test]
+fn a_reader_that_catches_up_does_not_undo_a_pause() {
+    let ((start, started), read) = (Promise::<()>::pending(), Counter::default());
+    let count = read.clone();
+    let serve = move |mut stream: ChannelStream| {
+        let (started, count) = (started.clone(), count.clone());
+        async move {
+            started.await?;
+            while let len @ 1.. = stream.read(&mut [0; 4096]).await? {
+                count.add(len);
+            }
+            Ok(())
+        }
+    };
+    let mut channel = EmbeddedChannel::builder().serve(serve).build().unwrap();
+    channel.write_inbound(vec![0; MIB]);
+    channel.with_context(|cx| cx.pause());
+    start.succeed(());
+    channel.run_pending_tasks();
+    assert!((1..MIB).contains(&read.get()), "{}", read.get());
+    channel.with_context(|cx| cx.resume());
+    assert_eq!(read.get(), MIB);
+}
+
+#[test]
 fn a_stream_pushes_back_and_loses_nothing_beside_a_future_that_never_rests() {
     let (event_loop, data, sent) =
         (NioEventLoop::new().unwrap(), pattern(48 * MIB), Counter::default());

@@ -1,8 +1,9 @@
 //! Type-erased closures: stored inline when small, and in a reused block when larger.
 //!
 //! This module is `unsafe` because boxing is most of what a task costs: see "Inline tasks" in
-//! `docs/performance.md`. Its one invariant is that `storage` holds a live value of the type that
+//! `docs/performance.md`. Its invariant is that `storage` holds a live value of the type that
 //! `vtable` was made for, from construction until exactly one of `call` and `drop` consumes it.
+//! The same holds for the value in an `InBlock`, until it is taken.
 #![allow(unsafe_code)]
 
 use std::any::type_name;
