@@ -66,6 +66,15 @@ fn local_timers_allocate_nothing() {
 }
 
 #[test]
+fn a_timer_with_a_promise_allocates_once() {
+    let (event_loop, runner) = driven();
+    let allocations = steady_allocations(|| {
+        runner.enter(|_| assert!(event_loop.schedule(HOUR, || ()).cancel()));
+    });
+    assert_eq!(allocations, 200);
+}
+
+#[test]
 fn reads_writes_and_tails_allocate_nothing() {
     static SHARED: [u8; 4096] = [7; 4096];
     type OnRead = fn(&mut Context<'_>, &[u8]);

@@ -201,7 +201,6 @@ pub trait NewPromise: EventExecutor {
 
     /// Like [`new_promise`](Self::new_promise), for a task to own: dropping the completer before
     /// the work has started cancels the promise.
-    #[doc(alias = "PromiseTask")]
     fn new_task_promise<T: Send + 'static>(&self) -> (Completer<T>, Promise<T>) {
         Promise::pending_on(self.to_executor(), true)
     }

@@ -43,7 +43,7 @@ pub use error::{AlreadyDone, Failure, InvalidGrace, RejectReason, Rejected, Woul
 pub use executor::{EventExecutor, EventExecutorGroup, Execute, Grace, NewPromise, State};
 pub use guard::{Culprit, Panic, guard};
 pub use immediate::ImmediateEventExecutor;
-pub use promise::{Completer, ListenerId, Promise, PromiseError};
+pub use promise::{Completer, ListenerId, Promise, PromiseError, PromiseTask, Work};
 pub use task::{LocalTask, Task};
 pub use thread::{DefaultThreadFactory, Executor, ThreadFactory, ThreadPerTaskExecutor};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use executor_core::{EventExecutor, Failure, Promise, PromiseError, Rejected, Task};
 
 use crate::timers::Repeat;
-use crate::{Clock, Time, Timers, ZeroPeriod, job};
+use crate::{Clock, Time, TimerId, Timers, ZeroPeriod, job};
 
 /// An executor with timers. The methods that set them are in [`Schedule`].
 ///
@@ -22,16 +22,19 @@ pub trait ScheduledEventExecutor: EventExecutor {
     #[doc(alias = "scheduledTaskQueue")]
     fn timers(&self) -> Option<Timers>;
 
-    /// Carries another thread's `change` to the timer queue, before any more timers fire.
+    /// Runs `arm`, which sets a timer for another thread, before any more timers fire.
     ///
-    /// A change that adds a timer gives its `deadline`. The executor need only be woken if it
-    /// would sleep past that, or if changes are piling up.
+    /// The executor need only be woken if it would sleep past `deadline`, or if these are piling up.
     ///
     /// # Errors
     ///
-    /// Hands the change back if the executor has shut down, or is too full for a new timer.
+    /// Hands `arm` back if the executor has shut down or is full.
     #[doc(alias = "beforeScheduledTaskSubmitted", alias = "afterScheduledTaskSubmitted")]
-    fn change_timers(&self, deadline: Option<Time>, change: Task) -> Result<(), Rejected>;
+    fn post_timer(&self, deadline: Time, arm: Task) -> Result<(), Rejected>;
+
+    /// Takes `timer` out of the queue for another thread, however full the executor is. The timer
+    /// may still fire first. The executor need only be woken if these are piling up.
+    fn post_cancellation(&self, timer: TimerId);
 
     /// A handle that can be stored. It does not keep the executor running.
     fn to_scheduler(&self) -> Arc<dyn ScheduledEventExecutor>;

@@ -1,13 +1,15 @@
 //! A timer that has a promise, and that any thread can set or cancel.
 //!
-//! Netty: `ScheduledFutureTask`. The closure lives here, not in the executor's queue, so that a
-//! cancelling thread can drop it without waiting for the executor.
+//! Netty: `ScheduledFutureTask`. The closure lives in the promise, not in the executor's queue, so
+//! that a cancelling thread can drop it without waiting for the executor.
 
 use std::any::type_name;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use executor_core::{Completer, Failure, NewPromise, Promise, RejectReason, Task, guard};
+use executor_core::{
+    EventExecutor, Failure, Promise, PromiseTask, RejectReason, Task, Work, guard,
+};
 
 use crate::timers::Repeat;
 use crate::{ScheduledEventExecutor, Time, TimerId, Timers};
@@ -17,12 +19,12 @@ pub(crate) fn once<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
     delay: Duration,
     task: F,
 ) -> Promise<T> {
-    Job::start(executor, delay, task, |timers, deadline, job, completer| {
+    Job::start(executor, delay, task, |timers, deadline, job| {
         timers.schedule_at(deadline, move || {
-            if let Some(task) = job.take_task() {
-                completer.fulfil(task);
+            if let (Some(task), _fired) = job.work().take() {
+                job.fulfil(task);
             }
-        })
+        });
     })
 }
 
@@ -32,31 +34,29 @@ pub(crate) fn periodic<F: FnMut() + Send + 'static>(
     repeat: Repeat,
     task: F,
 ) -> Promise<()> {
-    Job::start(executor, delay, task, move |timers, deadline, job, completer| {
+    Job::start(executor, delay, task, move |timers, deadline, job| {
+        let mut series = Some(job);
         timers.schedule_periodic(deadline, repeat, move || {
-            let Some(mut task) = job.take_task() else { return };
-            match guard(type_name::<F>(), &mut task) {
-                Ok(()) => job.put_back(task),
-                Err(panic) => {
-                    completer.fail(panic.into());
-                    job.clone().call_off();
-                }
+            let Some(job) = series.take() else { return };
+            match job.work().run_again() {
+                Ok(()) => series = Some(job),
+                Err(failure) => job.fail(failure),
             }
-        })
+        });
     })
 }
 
 struct Job<F> {
     executor: Arc<dyn ScheduledEventExecutor>,
-    deadline: Time,
     state: Mutex<State<F>>,
 }
 
+/// Both are gone once the promise is done.
 struct State<F> {
+    /// Away while it runs.
     task: Option<F>,
     /// Known once the timer has reached the executor's queue.
     timer: Option<TimerId>,
-    called_off: bool,
 }
 
 impl<F: Send + 'static> Job<F> {
@@ -65,65 +65,68 @@ impl<F: Send + 'static> Job<F> {
         executor: Arc<dyn ScheduledEventExecutor>,
         delay: Duration,
         task: F,
-        arm: impl FnOnce(&Timers, Time, Arc<Self>, Completer<T>) -> TimerId + Send + 'static,
+        arm: impl FnOnce(&Timers, Time, PromiseTask<T, Self>) + Send + 'static,
     ) -> Promise<T> {
         let deadline = executor.clock().now() + delay;
-        let (completer, promise) = executor.new_task_promise();
+        let state = Mutex::new(State { task: Some(task), timer: None });
+        let (job, promise) = PromiseTask::new(Self { executor: executor.clone(), state });
         if executor.is_shutdown() {
-            completer.fail(Failure::Rejected(RejectReason::Shutdown));
+            job.fail(Failure::Rejected(RejectReason::Shutdown));
             return promise;
         }
-        let state = Mutex::new(State { task: Some(task), timer: None, called_off: false });
-        let job = Arc::new(Self { executor, deadline, state });
-        let (on_cancel, on_loop) = (job.clone(), job.clone());
-        completer.on_cancel(move || on_cancel.call_off());
-
         let enqueue = move || {
-            let Some(timers) = on_loop.executor.timers() else { return };
-            let timer = arm(&timers, on_loop.deadline, on_loop.clone(), completer);
-            let mut state = on_loop.lock();
-            state.timer = Some(timer);
-            if state.called_off {
+            let Some(timers) = job.work().executor.timers() else { return };
+            let mut state = job.work().lock();
+            if state.task.is_some() {
+                state.timer = Some(timers.next_id());
                 drop(state);
-                timers.cancel(timer);
+                arm(&timers, deadline, job);
             }
         };
-        if job.executor.in_event_loop() {
+        if executor.in_event_loop() {
             enqueue();
             return promise;
         }
-        promise.unless_rejected(job.executor.change_timers(Some(deadline), Task::new(enqueue)))
+        promise.unless_rejected(executor.post_timer(deadline, Task::new(enqueue)))
     }
 
-    /// Drops the closure now, and takes the timer out of the queue as soon as that can be done.
-    fn call_off(self: Arc<Self>) {
+    fn run_again(&self) -> Result<(), Failure>
+    where
+        F: FnMut(),
+    {
+        let Some(mut task) = self.lock().task.take() else { return Ok(()) };
+        let outcome = guard(type_name::<F>(), &mut task);
         let mut state = self.lock();
-        state.called_off = true;
-        let (_task, timer) = (state.task.take(), state.timer.take());
-        drop(state);
-        let Some(timer) = timer else { return };
-        if let Some(timers) = self.executor.timers() {
-            timers.cancel(timer);
-        } else {
-            let job = self.clone();
-            let remove = move || _ = job.executor.timers().map(|timers| timers.cancel(timer));
-            // An executor that refuses this is about to drop all its timers.
-            let _ = self.executor.change_timers(None, Task::new(remove));
-        }
-    }
-
-    fn take_task(&self) -> Option<F> {
-        self.lock().task.take()
-    }
-
-    fn put_back(&self, task: F) {
-        let mut state = self.lock();
-        if !state.called_off {
+        if state.timer.is_some() {
             state.task = Some(task);
         }
+        Ok(outcome?)
+    }
+
+    fn take(&self) -> (Option<F>, Option<TimerId>) {
+        let mut state = self.lock();
+        (state.task.take(), state.timer.take())
     }
 
     fn lock(&self) -> MutexGuard<'_, State<F>> {
         self.state.lock().expect("no user code runs under a timer's lock")
+    }
+}
+
+impl<F: Send + 'static> Work for Job<F> {
+    fn executor(&self) -> Arc<dyn EventExecutor> {
+        self.executor.clone()
+    }
+
+    /// Drops the closure now, and takes the timer out of the queue as soon as that can be done.
+    fn finish(&self) {
+        let (task, timer) = self.take();
+        if let Some(timer) = timer {
+            match self.executor.timers() {
+                Some(timers) => _ = timers.cancel(timer),
+                None => self.executor.post_cancellation(timer),
+            }
+        }
+        let _ = guard(type_name::<F>(), || drop(task));
     }
 }

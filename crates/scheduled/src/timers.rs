@@ -11,6 +11,8 @@ use executor_core::{LocalTask, guard};
 use crate::wheel::{Due, Wheel};
 use crate::{Clock, Time, TimerId};
 
+const CANCELS_AT_ONCE: usize = 32;
+
 /// The timer queue of one executor. Clones share it, and none can leave the executor's thread.
 ///
 /// Setting, resetting and cancelling take constant time. A one-shot timer whose closure captures
@@ -118,6 +120,11 @@ impl Timers {
         self.len() == 0
     }
 
+    /// What the next timer to be set will be called.
+    pub(crate) fn next_id(&self) -> TimerId {
+        self.0.wheel.borrow().next_id()
+    }
+
     pub(crate) fn schedule_periodic<F: FnMut() + 'static>(
         &self,
         first: Time,
@@ -157,6 +164,20 @@ impl Timers {
         let due = self.0.wheel.borrow_mut().pop_due(now)?;
         let timers = self.clone();
         Some(LocalTask::new(move || timers.fire(due)))
+    }
+
+    /// Cancels those of `timers` that are pending, and drops their closures in that order. It is
+    /// faster than a call for each, since their cache misses overlap.
+    pub fn cancel_each(&self, timers: &[TimerId]) {
+        for timers in timers.chunks(CANCELS_AT_ONCE) {
+            let mut actions: [Action; CANCELS_AT_ONCE] = Default::default();
+            let mut wheel = self.0.wheel.borrow_mut();
+            for (&timer, action) in timers.iter().zip(&mut actions) {
+                *action = wheel.remove(timer).map(mem::take).unwrap_or_default();
+            }
+            drop(wheel);
+            drop(actions);
+        }
     }
 
     /// Exempts a timer from [`cancel_all`](Self::cancel_all).

@@ -121,14 +121,20 @@ impl<T: Default> Wheel<T> {
         self.len
     }
 
+    #[inline]
+    pub(crate) fn next_id(&self) -> TimerId {
+        self.name(self.vacant, self.serials + 1)
+    }
+
     /// Makes an entry, and returns the place for its value.
     #[inline(always)]
     pub(crate) fn insert(&mut self, deadline: Time) -> (TimerId, &mut T) {
-        let (key, serial) = (self.vacant, self.serials + 1);
+        let id = self.next_id();
+        let (key, serial) = (id.key(), id.serial);
         if key as usize == self.entries.len() {
             self.grow();
         }
-        let (id, place) = (self.name(key, serial), self.place(key, deadline, serial));
+        let place = self.place(key, deadline, serial);
         let entry = &mut self.entries[key as usize];
         (self.vacant, self.serials, self.len) = (entry.place.1, serial, self.len + 1);
         (entry.deadline, entry.serial, entry.place) = (deadline, serial, place);

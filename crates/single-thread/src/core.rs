@@ -11,8 +11,9 @@ use executor_core::{
     EventExecutor, EventExecutorGroup, Executor, Failure, Grace, Promise, RejectReason, Rejected,
     State, Task,
 };
-use scheduled::{Clock, ScheduledEventExecutor, Time, Timers};
+use scheduled::{Clock, ScheduledEventExecutor, Time, TimerId, Timers};
 
+use crate::cancellations::Cancellations;
 use crate::hooks::Hooks;
 use crate::inbox::Inbox;
 use crate::lifecycle::Lifecycle;
@@ -26,7 +27,7 @@ use crate::{
     Runner, Settings, SingleThreadEventExecutor,
 };
 
-/// How many timer changes may wait for a sleeping loop.
+/// How many new timers, and how many cancellations, may wait for a sleeping loop.
 const MAX_UNSEEN_CHANGES: usize = 256;
 
 /// Everything about a single-thread executor except its `run` method, which a [`Driver`] supplies.
@@ -47,6 +48,7 @@ pub struct ExecutorCore {
     add_task_wakes_up: bool,
     build_driver: Mutex<Option<BuildDriver>>,
     thread: OnceLock<ThreadId>,
+    cancellations: CachePadded<Cancellations>,
     pub(crate) inboxes: [Arc<Inbox>; 3],
     pub(crate) lifecycle: Lifecycle,
     pub(crate) wakeup: Wakeup,
@@ -78,6 +80,7 @@ impl ExecutorCore {
             add_task_wakes_up: D::add_task_wakes_up(),
             build_driver: Mutex::new(Some(Box::new(|local| Box::new(build(local))))),
             thread: OnceLock::new(),
+            cancellations: CachePadded::default(),
             inboxes: [inbox(&settings.task_queue), inbox(&settings.after_queue), inbox(&None)],
             lifecycle: Lifecycle::new(),
             wakeup: Wakeup::new(waker),
@@ -116,6 +119,11 @@ impl ExecutorCore {
     #[inline]
     fn wake_if(&self, needed: impl FnOnce(u64) -> bool) {
         self.wakeup.wake_if(needed, || tracing::trace!(executor = self.name, "wake-up"));
+    }
+
+    /// Where the queue has a limit, even one waiting change takes room that a new timer may need.
+    fn are_piling_up(&self, unseen_changes: usize) -> bool {
+        unseen_changes >= MAX_UNSEEN_CHANGES || self.inbox(Queue::Control).has_limit()
     }
 
     /// Netty: `SingleThreadEventExecutor#addTask`.
@@ -314,16 +322,24 @@ impl ScheduledEventExecutor for ExecutorCore {
         Some(Timers::clone(&*self.local()?))
     }
 
-    fn change_timers(&self, deadline: Option<Time>, change: Task) -> Result<(), Rejected> {
-        let urgency = if deadline.is_some() { Urgency::Normal } else { Urgency::Forced };
-        self.submit(Queue::Control, change, urgency)?;
-        let inbox = self.inbox(Queue::Control);
-        self.wake_if(|wake_at| {
-            deadline.is_some_and(|deadline| deadline.as_nanos() < wake_at)
-                || inbox.has_limit()
-                || inbox.len() >= MAX_UNSEEN_CHANGES
-        });
+    fn post_timer(&self, deadline: Time, arm: Task) -> Result<(), Rejected> {
+        self.submit(Queue::Control, arm, Urgency::Normal)?;
+        let unseen = || self.inbox(Queue::Control).len();
+        self.wake_if(|wake_at| deadline.as_nanos() < wake_at || self.are_piling_up(unseen()));
         Ok(())
+    }
+
+    fn post_cancellation(&self, timer: TimerId) {
+        let remove = || {
+            if let Some(local) = Local::current() {
+                local.core().cancellations.apply(&local);
+            }
+        };
+        // An executor that refuses this is about to drop all its timers.
+        let post = || self.offer(Queue::Control, Task::new(remove), Urgency::Forced).is_ok();
+        if self.are_piling_up(self.cancellations.add(timer, post)) {
+            self.wake_if(|_| true);
+        }
     }
 
     fn to_scheduler(&self) -> Arc<dyn ScheduledEventExecutor> {

@@ -24,7 +24,7 @@ macro_rules! forward_executor {
                 EventExecutor, EventExecutorGroup, Grace, Promise, RejectReason, Rejected, State,
                 Task,
             };
-            use $crate::scheduled::{Clock, ScheduledEventExecutor, Time, Timers};
+            use $crate::scheduled::{Clock, ScheduledEventExecutor, Time, TimerId, Timers};
             use $crate::{AlreadyStarted, HookId, Local, Runner, SingleThreadEventExecutor};
 
             $crate::forward_executor!(@trait EventExecutorGroup, $type, $field,
@@ -49,7 +49,8 @@ macro_rules! forward_executor {
             $crate::forward_executor!(@trait ScheduledEventExecutor, $type, $field,
                 fn clock() -> &Clock;
                 fn timers() -> Option<Timers>;
-                fn change_timers(deadline: Option<Time>, change: Task) -> Result<(), Rejected>;
+                fn post_timer(deadline: Time, arm: Task) -> Result<(), Rejected>;
+                fn post_cancellation(timer: TimerId) -> ();
                 fn to_scheduler() -> Arc<dyn ScheduledEventExecutor>;
             );
             $crate::forward_executor!(@trait SingleThreadEventExecutor, $type, $field,

@@ -28,6 +28,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod cancellations;
 mod core;
 mod default;
 mod executor;

@@ -34,7 +34,7 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
     /// This promise's outcome, unless `alarm` gives an error to fail with first. Whichever of the
     /// two is not needed is cancelled. If the alarm itself fails, it is ignored.
     pub fn unless(self, alarm: Promise<E>) -> Self {
-        let (completer, first) = Self::pending_at(self.shared.home.clone());
+        let (completer, first) = Self::pending_at(self.shared.home().into_owned());
         let (completer, call_off, silence) =
             (Arc::new(completer), self.canceller(), alarm.canceller());
         completer.on_cancel(self.canceller());
@@ -66,7 +66,7 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
         let (completer, all) = Promise::pending_for(move || {
             let mut pending =
                 parts.iter().filter_map(Weak::upgrade).filter(|it| !it.status().is_done());
-            pending.any(|part| part.home.needs_current_thread())
+            pending.any(|part| part.home().needs_current_thread())
         });
         let cancellers: Vec<_> = promises.iter().map(Self::canceller).collect();
         completer.on_cancel(|| cancellers.into_iter().for_each(|cancel| cancel()));
@@ -91,7 +91,7 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
     where
         Step: 'static,
     {
-        let (completer, chained) = Promise::pending_at(self.shared.home.clone());
+        let (completer, chained) = Promise::pending_at(self.shared.home().into_owned());
         completer.on_cancel(self.canceller());
         self.on_complete(move |outcome| {
             let stepped = outcome.and_then(|value| {

@@ -1,12 +1,12 @@
 //! A result that arrives later: the writing side.
 
-use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 
 use super::PromiseError;
+use super::home::Home;
 use super::shared::Shared;
-use crate::{AlreadyDone, Failure, Task, guard};
+use crate::{AlreadyDone, Failure, Task};
 
 /// The means to complete one [`Promise`](crate::Promise).
 ///
@@ -17,15 +17,15 @@ use crate::{AlreadyDone, Failure, Task, guard};
 /// The writing methods of `Promise`.
 pub struct Completer<T: Send + 'static, E: PromiseError = Failure> {
     /// `None` only while [`fulfil`](Self::fulfil) consumes it.
-    shared: Option<Arc<Shared<T, E>>>,
+    shared: Option<Arc<Shared<T, E, Home>>>,
 }
 
 impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
-    pub(super) fn new(shared: Arc<Shared<T, E>>) -> Self {
+    pub(super) fn new(shared: Arc<Shared<T, E, Home>>) -> Self {
         Self { shared: Some(shared) }
     }
 
-    fn shared(&self) -> &Arc<Shared<T, E>> {
+    fn shared(&self) -> &Arc<Shared<T, E, Home>> {
         self.shared.as_ref().expect("a consumed completer is not used")
     }
 
@@ -72,9 +72,8 @@ impl<T: Send + 'static, E: PromiseError> Completer<T, E> {
     /// Runs `work`, unless the promise has been cancelled, and completes it with the result or the
     /// panic.
     pub fn fulfil<F: FnOnce() -> T>(mut self, work: F) {
-        if let Some(shared) = self.shared.take().filter(|shared| shared.set_uncancellable()) {
-            let outcome = guard(type_name::<F>(), work);
-            let _ = shared.complete(outcome.map_err(|panic| Failure::from(panic).into()));
+        if let Some(shared) = self.shared.take() {
+            shared.fulfil(work);
         }
     }
 }

@@ -2,9 +2,11 @@
 
 mod combine;
 mod completer;
+mod home;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod shared;
+mod work;
 
 use std::fmt;
 use std::pin::Pin;
@@ -13,7 +15,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub use completer::Completer;
-use shared::{Home, Shared, Status};
+use home::Home;
+use shared::{Key, Shared, Status};
+pub use work::{PromiseTask, Work};
 
 use crate::{EventExecutor, Failure, Rejected, WouldDeadlock};
 
@@ -42,7 +46,7 @@ use crate::{EventExecutor, Failure, Rejected, WouldDeadlock};
 pub struct Promise<T, E = Failure> {
     shared: Arc<Shared<T, E>>,
     /// Names the waker that polling this handle left behind.
-    waker: Option<u64>,
+    waker: Option<Key>,
 }
 
 impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
@@ -156,7 +160,7 @@ impl<T: Send + 'static, E: PromiseError> Promise<T, E> {
         Self::sides(Shared::new(home, false))
     }
 
-    fn sides(shared: Shared<T, E>) -> (Completer<T, E>, Self) {
+    fn sides(shared: Shared<T, E, Home>) -> (Completer<T, E>, Self) {
         let shared = Arc::new(shared);
         (Completer::new(shared.clone()), Self { shared, waker: None })
     }
@@ -219,4 +223,4 @@ impl<E: From<Failure> + Send + 'static> PromiseError for E {}
 
 /// Names a listener of one promise, for [`Promise::remove_listener`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ListenerId(u64);
+pub struct ListenerId(Key);

@@ -8,9 +8,12 @@
 //!   the lock. Otherwise listeners could overlap, swap places or be left behind.
 //! - P4. Listeners, hooks, wakers and destructors run with the lock released.
 
+use std::any::type_name;
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem;
+use std::num::NonZeroU64;
 use std::sync::{Arc, PoisonError};
 #[cfg(not(all(test, loom)))]
 use std::sync::{Condvar, Mutex, MutexGuard};
@@ -20,10 +23,11 @@ use std::time::{Duration, Instant};
 #[cfg(all(test, loom))]
 use loom::sync::{Condvar, Mutex, MutexGuard};
 
-use super::PromiseError;
+use super::home::{Home, Origin};
+use super::{PromiseError, Work};
 use crate::{
-    AlreadyDone, EventExecutor, EventExecutorGroup, Execute, Failure, ImmediateEventExecutor, Task,
-    WouldDeadlock, guard,
+    AlreadyDone, EventExecutorGroup, Execute, Failure, ImmediateEventExecutor, Task, WouldDeadlock,
+    guard,
 };
 
 /// Netty: `DefaultPromise#MAX_LISTENER_STACK_DEPTH`.
@@ -33,10 +37,10 @@ thread_local! {
     static NESTING: Cell<u32> = const { Cell::new(0) };
 }
 
-pub(super) struct Shared<T, E> {
+pub(super) struct Shared<T, E, O: ?Sized = dyn Origin> {
     state: Mutex<State<T, E>>,
     done: Condvar,
-    pub(super) home: Home,
+    pub(super) origin: O,
 }
 
 struct State<T, E> {
@@ -45,7 +49,6 @@ struct State<T, E> {
     /// Set once there may be several readers. Until then the only one takes the outcome.
     copy: Option<CopyOutcome<T, E>>,
     audience: Option<Box<Audience<T, E>>>,
-    on_cancel: Option<Task>,
     cancel_on_drop: bool,
     has_waiters: bool,
     notifying: bool,
@@ -53,11 +56,13 @@ struct State<T, E> {
 
 /// Apart, since most promises are only waited for, or not even that.
 struct Audience<T, E> {
-    listeners: BTreeMap<u64, Listener<T, E>>,
-    wakers: BTreeMap<u64, Waker>,
-    last_id: u64,
+    listeners: BTreeMap<Key, Listener<T, E>>,
+    wakers: BTreeMap<Key, Waker>,
+    on_cancel: Option<Task>,
+    keys: u64,
 }
 
+pub(super) type Key = NonZeroU64;
 type Listener<T, E> = Box<dyn FnOnce(Result<T, E>) + Send>;
 type CopyOutcome<T, E> = fn(&Result<T, E>) -> Result<T, E>;
 
@@ -69,28 +74,24 @@ pub(super) enum Status {
     Cancelled,
 }
 
-/// Where listeners run, and which threads may not wait.
-#[derive(Clone)]
-pub(super) enum Home {
-    Anywhere,
-    Executor(Arc<dyn EventExecutor>),
-    /// Notifies wherever it is completed, and depends on the threads on which this says true.
-    Threads(Arc<dyn Fn() -> bool + Send + Sync>),
-}
-
-impl<T, E> Shared<T, E> {
-    pub(super) fn new(home: Home, cancel_on_drop: bool) -> Self {
+impl<T, E, O> Shared<T, E, O> {
+    pub(super) fn new(origin: O, cancel_on_drop: bool) -> Self {
         let state = State {
             status: Status::Pending,
             outcome: None,
             copy: None,
             audience: None,
-            on_cancel: None,
             cancel_on_drop,
             has_waiters: false,
             notifying: false,
         };
-        Self { state: Mutex::new(state), done: Condvar::new(), home }
+        Self { state: Mutex::new(state), done: Condvar::new(), origin }
+    }
+}
+
+impl<T, E, O: Origin + ?Sized> Shared<T, E, O> {
+    pub(super) fn home(&self) -> Cow<'_, Home> {
+        self.origin.home()
     }
 
     pub(super) fn status(&self) -> Status {
@@ -120,7 +121,8 @@ impl<T, E> Shared<T, E> {
     pub(super) fn on_cancel(&self, hook: Task) {
         let mut state = self.lock();
         let status = state.status;
-        let left_over = if status.is_done() { Some(hook) } else { state.on_cancel.replace(hook) };
+        let left_over =
+            if status.is_done() { Some(hook) } else { state.audience().on_cancel.replace(hook) };
         drop(state);
         if let (Status::Cancelled, Some(hook)) = (status, left_over) {
             run_hook(hook);
@@ -136,7 +138,7 @@ impl<T, E> Shared<T, E> {
 
     /// Waits for the promise, and says whether it is done.
     pub(super) fn block(&self, timeout: Option<Duration>) -> Result<bool, WouldDeadlock> {
-        let would_deadlock = self.home.needs_current_thread();
+        let would_deadlock = self.home().needs_current_thread();
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut state = self.lock();
         while !state.status.is_done() {
@@ -155,7 +157,7 @@ impl<T, E> Shared<T, E> {
         Ok(true)
     }
 
-    pub(super) fn poll(&self, id: &mut Option<u64>, waker: &Waker) -> Poll<Result<T, E>> {
+    pub(super) fn poll(&self, id: &mut Option<Key>, waker: &Waker) -> Poll<Result<T, E>> {
         let waker = waker.clone();
         let mut state = self.lock();
         if state.status.is_done() {
@@ -167,11 +169,11 @@ impl<T, E> Shared<T, E> {
         Poll::Pending
     }
 
-    pub(super) fn forget_waker(&self, id: u64) {
+    pub(super) fn forget_waker(&self, id: Key) {
         let _waker = self.lock().audience().wakers.remove(&id);
     }
 
-    pub(super) fn remove_listener(&self, id: u64) -> bool {
+    pub(super) fn remove_listener(&self, id: Key) -> bool {
         let listener = self.lock().audience().listeners.remove(&id);
         listener.is_some()
     }
@@ -182,7 +184,7 @@ impl<T, E> Shared<T, E> {
     }
 }
 
-impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
+impl<T: Send + 'static, E: PromiseError, O: Origin + ?Sized> Shared<T, E, O> {
     pub(super) fn complete(self: &Arc<Self>, outcome: Result<T, E>) -> Result<(), AlreadyDone> {
         let state = self.lock();
         if state.status.is_done() {
@@ -190,6 +192,13 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         }
         self.settle(state, Status::Completed, outcome);
         Ok(())
+    }
+
+    pub(super) fn fulfil<F: FnOnce() -> T>(self: &Arc<Self>, work: F) {
+        if self.set_uncancellable() {
+            let outcome = guard(type_name::<F>(), work);
+            let _ = self.complete(outcome.map_err(|panic| Failure::from(panic).into()));
+        }
     }
 
     pub(super) fn cancel(self: &Arc<Self>) -> bool {
@@ -211,7 +220,7 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         }
     }
 
-    pub(super) fn add_listener(self: &Arc<Self>, listener: Listener<T, E>) -> u64 {
+    pub(super) fn add_listener(self: &Arc<Self>, listener: Listener<T, E>) -> Key {
         let mut state = self.lock();
         let id = state.next_id();
         state.audience().listeners.insert(id, listener); // P2
@@ -230,11 +239,15 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
         outcome: Result<T, E>,
     ) {
         (state.status, state.outcome) = (status, Some(outcome)); // P1
-        let (hook, has_waiters) = (state.on_cancel.take(), state.has_waiters);
-        let audience = state.audience.as_mut();
+        let (has_waiters, mut audience) = (state.has_waiters, state.audience.as_mut());
+        let hook = audience.as_mut().and_then(|it| it.on_cancel.take());
         let audience = audience.map(|it| (mem::take(&mut it.wakers), !it.listeners.is_empty()));
         drop(state); // P4
 
+        if self.origin.work().is_some() {
+            let this = self.clone();
+            run_hook(Task::new(move || this.origin.work().into_iter().for_each(Work::finish)));
+        }
         if let (Status::Cancelled, Some(hook)) = (status, hook) {
             run_hook(hook);
         }
@@ -250,7 +263,8 @@ impl<T: Send + 'static, E: PromiseError> Shared<T, E> {
 
     /// Netty: `DefaultPromise#notifyListeners`.
     fn notify_listeners(self: &Arc<Self>) {
-        let executor = match &self.home {
+        let home = self.home();
+        let executor = match &*home {
             Home::Executor(executor) => &**executor,
             _ => &ImmediateEventExecutor,
         };
@@ -287,14 +301,16 @@ impl<T, E> State<T, E> {
         }
     }
 
-    fn next_id(&mut self) -> u64 {
-        self.audience().last_id += 1;
-        self.audience().last_id
+    fn next_id(&mut self) -> Key {
+        self.audience().keys += 1;
+        Key::MIN.saturating_add(self.audience().keys)
     }
 
     fn audience(&mut self) -> &mut Audience<T, E> {
-        let (listeners, wakers, last_id) = Default::default();
-        self.audience.get_or_insert_with(|| Box::new(Audience { listeners, wakers, last_id }))
+        self.audience.get_or_insert_with(|| {
+            let (listeners, wakers, on_cancel, keys) = Default::default();
+            Box::new(Audience { listeners, wakers, on_cancel, keys })
+        })
     }
 }
 
@@ -304,20 +320,12 @@ impl Status {
     }
 }
 
-impl Home {
-    pub(super) fn needs_current_thread(&self) -> bool {
-        match self {
-            Self::Anywhere => false,
-            Self::Executor(executor) => executor.needs_current_thread(),
-            Self::Threads(needs_current_thread) => needs_current_thread(),
-        }
-    }
-}
-
 /// A queued call of the listeners. If its executor refuses or drops it, it delivers itself.
-struct Notification<T: Send + 'static, E: PromiseError>(Option<Arc<Shared<T, E>>>);
+struct Notification<T: Send + 'static, E: PromiseError, O: Origin + ?Sized>(
+    Option<Arc<Shared<T, E, O>>>,
+);
 
-impl<T: Send + 'static, E: PromiseError> Notification<T, E> {
+impl<T: Send + 'static, E: PromiseError, O: Origin + ?Sized> Notification<T, E, O> {
     fn deliver(mut self) {
         if let Some(shared) = self.0.take() {
             shared.notify_listeners_now();
@@ -325,7 +333,7 @@ impl<T: Send + 'static, E: PromiseError> Notification<T, E> {
     }
 }
 
-impl<T: Send + 'static, E: PromiseError> Drop for Notification<T, E> {
+impl<T: Send + 'static, E: PromiseError, O: Origin + ?Sized> Drop for Notification<T, E, O> {
     fn drop(&mut self) {
         if let Some(shared) = self.0.take() {
             let _ = ImmediateEventExecutor.execute(move || shared.notify_listeners_now());

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::thread;
 
-use executor_core::WouldDeadlock;
 use executor_core::prelude::*;
+use executor_core::{PromiseTask, Work, WouldDeadlock};
 use test_support::{Counter, Trace, done, fail, ms, ok};
 
 use crate::Manual;
@@ -157,4 +157,36 @@ fn a_dropped_future_leaves_no_waker_behind() {
         );
     }
     assert_eq!(Arc::strong_count(&idle), 1);
+}
+
+#[test]
+fn work_is_finished_once_and_before_the_listeners_however_its_promise_ends() {
+    struct Traced(Trace);
+    impl Work for Traced {
+        fn executor(&self) -> Arc<dyn EventExecutor> {
+            ImmediateEventExecutor.to_executor()
+        }
+
+        fn finish(&self) {
+            self.0.task("finished")();
+            fail("which goes no further")
+        }
+    }
+
+    type End = fn(PromiseTask<u8, Traced>, &Promise<u8>);
+    let ends: [(End, _); 4] = [
+        (|task, _| task.fulfil(|| 7), "Ok(7)"),
+        (|task, _| task.fail(Failure::Abandoned), "Err(Abandoned)"),
+        (|task, _| drop(task), "Err(Cancelled)"),
+        (|task, promise| task.fulfil(promise.cancel().then_some(|| 7).unwrap()), "Err(Cancelled)"),
+    ];
+    for (end, outcome) in ends {
+        let (task, promise) = PromiseTask::new(Traced(Trace::default()));
+        let trace = task.work().0.clone();
+        let heard = trace.task("heard");
+        promise.add_listener(move |_| heard());
+        end(task, &promise);
+        assert_eq!(format!("{:?}", done(promise)), outcome);
+        trace.assert_is("finished; heard");
+    }
 }

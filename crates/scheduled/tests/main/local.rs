@@ -129,3 +129,19 @@ fn protected_timers_outlast_cancel_all_but_not_close() {
     schedule();
     assert_eq!((dropped.get(), timers.len()), (3, 0));
 }
+
+#[test]
+fn cancelling_a_batch_skips_stale_ids_and_spares_the_rest() {
+    let ((clock, timers), dropped, fired) =
+        (manual_timers(), Counter::default(), Counter::default());
+    let set = |_| {
+        let (value, fire) = (dropped.on_drop(), fired.task());
+        timers.schedule(HOUR, move || (value, fire).1())
+    };
+    let ids: Vec<_> = (0..100).map(set).collect();
+    timers.cancel_each(&[&ids[..70], &ids[60..75]].concat());
+    assert_eq!((timers.len(), dropped.get()), (25, 75));
+    clock.advance(HOUR);
+    fire(&timers);
+    assert_eq!(fired.get(), 25);
+}

@@ -98,8 +98,13 @@ impl ScheduledEventExecutor for Executor {
         RUNNING.with_borrow(Clone::clone)
     }
 
-    fn change_timers(&self, _: Option<Time>, change: Task) -> Result<(), Rejected> {
-        self.execute_task(change)
+    fn post_timer(&self, _: Time, arm: Task) -> Result<(), Rejected> {
+        self.execute_task(arm)
+    }
+
+    fn post_cancellation(&self, timer: TimerId) {
+        let this = self.to_scheduler();
+        self.execute(move || _ = this.timers().unwrap().cancel(timer)).unwrap();
     }
 
     fn to_scheduler(&self) -> Arc<dyn ScheduledEventExecutor> {
@@ -149,4 +154,40 @@ fn dropping_the_promise_cancels_nothing() {
     }
     assert_eq!(runs.get(), 3);
     rig.timers.close();
+}
+
+#[test]
+fn a_promise_that_is_kept_does_not_keep_the_closure_of_a_timer_that_has_ended() {
+    let (rig, dropped) = (Rig::new(), Counter::default());
+    let [panics, waits, repeats] = [(); 3].map(|()| dropped.on_drop());
+    let panics = move || fail((&panics, "x").1);
+    let panics = rig.executor.schedule_at_fixed_rate(ms(0), HOUR, panics).unwrap();
+    let waits = rig.executor.schedule(HOUR, move || drop(waits)).uncancellable();
+    let repeats = rig.executor.schedule_at_fixed_rate(ms(0), HOUR, move || _ = &repeats).unwrap();
+    rig.run();
+    assert!(matches!(panics.result(), Some(Err(Failure::Panicked(_)))));
+    assert_eq!((dropped.get(), rig.timers.len()), (1, 2));
+    rig.timers.close();
+    assert_eq!((dropped.get(), waits.is_done(), repeats.is_cancelled()), (3, true, true));
+}
+
+#[test]
+fn closures_that_each_cancel_the_next_timer_when_dropped_do_so_on_a_bounded_stack() {
+    struct Cancels(Promise<()>);
+    impl Drop for Cancels {
+        fn drop(&mut self) {
+            self.0.cancel();
+        }
+    }
+
+    let rig = Rig::new();
+    let first = rig.executor.schedule(HOUR, || ());
+    let last = (0..100_000).fold(first.clone(), |earlier, _| {
+        let earlier = Cancels(earlier);
+        rig.executor.schedule(HOUR, || drop(earlier))
+    });
+    rig.run();
+    assert!(last.cancel() && first.is_cancelled());
+    rig.run();
+    assert!(rig.timers.is_empty());
 }

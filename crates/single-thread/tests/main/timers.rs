@@ -90,3 +90,17 @@ fn a_time_out_cancels_its_promise_and_an_outcome_cancels_the_timer() {
     assert_eq!((ok(quick), late.is_cancelled(), unwanted.is_cancelled()), (1, true, true));
     assert_eq!(slow.result().unwrap().unwrap_err().to_string(), "timed out after 5s");
 }
+
+#[test]
+fn a_full_executor_drops_the_closure_of_a_new_timer_and_still_takes_cancellations() {
+    let (executor, mut runner, _) = by_hand(DefaultEventExecutor::builder().max_pending_tasks(16));
+    let (old, dropped) = (executor.schedule(HOUR, || ()), Counter::default());
+    runner.run_until_idle();
+    (0..16).for_each(|_| drop(executor.schedule(HOUR, || ())));
+    let value = dropped.on_drop();
+    let refused = executor.schedule(HOUR, move || drop(value));
+    assert!(matches!(refused.result(), Some(Err(Failure::Rejected(RejectReason::QueueFull)))));
+    assert!(dropped.get() == 1 && old.cancel());
+    runner.run_until_idle();
+    assert_eq!(executor.executor_snapshot().timers, 16);
+}

@@ -88,6 +88,23 @@ fn lazy_tasks_and_later_timers_leave_the_loop_asleep_until_they_pile_up() {
 }
 
 #[test]
+fn cancellations_leave_the_loop_asleep_until_they_pile_up() {
+    let (executor, timers) =
+        (asleep(), |it: &dyn SingleThreadEventExecutor| it.executor_snapshot().timers);
+    let before = timers(&executor);
+    let mut pending: Vec<_> = (0..512).map(|_| executor.schedule(HOUR * 2, || ())).collect();
+    ok(executor.schedule(ms(0), || ()));
+    for left in [256, 0] {
+        at_rest(|| executor.executor_snapshot().iterations);
+        let wake_ups = executor.1.get();
+        pending.drain(left + 1..).for_each(|timer| assert!(timer.cancel()));
+        assert_eq!((executor.1.get(), timers(&executor)), (wake_ups, before + left + 256));
+        assert!(pending.pop().unwrap().cancel());
+        eventually(|| timers(&executor) == before + left);
+    }
+}
+
+#[test]
 fn even_a_lazy_task_wakes_the_default_executor() {
     let (executor, trace) = (DefaultEventExecutor::new(), Trace::default());
     crate::settle(&executor);
