@@ -64,12 +64,16 @@ impl LocalLoop {
     /// This loop's `T`, which `make` makes the first time. It is dropped when the loop ends.
     #[doc(alias = "FastThreadLocal")]
     #[doc(alias = "ThreadLocal")]
+    #[inline]
     pub fn storage<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
-        self.stored().unwrap_or_else(|| {
-            let value = Rc::new(make());
-            self.state.storage.borrow_mut().push((TypeId::of::<T>(), value.clone()));
-            value
-        })
+        self.stored().unwrap_or_else(|| self.store(make))
+    }
+
+    #[cold]
+    fn store<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
+        let value = Rc::new(make());
+        self.state.storage.borrow_mut().push((TypeId::of::<T>(), value.clone()));
+        value
     }
 
     /// This loop's `T`, if it has one.

@@ -38,9 +38,11 @@ impl Codec for Resp {
     type In = Words<'static>;
     type Out = Reply<'static>;
 
+    #[inline(always)]
     fn decode<'a>(&mut self, input: &'a [u8]) -> Result<Decoded<'a, Self::In>, BoxError> {
         if input[0] != b'*' {
-            return self.decode_inline(input);
+            let Some(end) = self.line_end(input)? else { return Ok(Decoded::NeedMore) };
+            return Ok(Decoded::Message(end + 1, Words { rest: &input[..end], is_inline: true }));
         }
         let Some((count, start)) = header(input, b'*', MAX_WORDS)? else {
             return Ok(Decoded::NeedMore);
@@ -83,22 +85,15 @@ impl Codec for Resp {
 }
 
 impl Resp {
-    fn decode_inline<'a>(
-        &mut self,
-        input: &'a [u8],
-    ) -> Result<Decoded<'a, Words<'static>>, BoxError> {
+    fn line_end(&mut self, input: &[u8]) -> Result<Option<usize>, &'static str> {
         let (searched, _) = self.progress.take().unwrap_or_default();
         let input = &input[..input.len().min(MAX_INLINE)];
         match memchr::memchr(b'\n', &input[searched..]).map(|at| searched + at) {
-            Some(end) => {
-                Ok(Decoded::Message(end + 1, Words { rest: &input[..end], is_inline: true }))
-            }
-            None if input.len() == MAX_INLINE => {
-                Err("an inline request is longer than 64 KiB".into())
-            }
+            Some(end) => Ok(Some(end)),
+            None if input.len() == MAX_INLINE => Err("an inline request is longer than 64 KiB"),
             None => {
                 self.progress = Some((input.len(), 0));
-                Ok(Decoded::NeedMore)
+                Ok(None)
             }
         }
     }
@@ -107,19 +102,13 @@ impl Resp {
 impl<'a> Iterator for Words<'a> {
     type Item = &'a [u8];
 
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         let (word, rest) = if self.is_inline {
-            // Quotes keep spaces together. There are no escapes.
-            match self.rest.trim_ascii_start() {
-                [] => return None,
-                [quote @ (b'"' | b'\''), rest @ ..] if rest.contains(quote) => {
-                    split(rest, |byte| byte == quote)
-                }
-                rest => split(rest, u8::is_ascii_whitespace),
-            }
+            inline_word(self.rest)?
         } else {
-            let (len, start) = header(self.rest, b'$', usize::MAX).ok()??;
-            (&self.rest[start..start + len], &self.rest[start + len + 2..])
+            let (len, rest) = digits(self.rest.get(1..)?);
+            (&rest[2..2 + len], &rest[len + 4..])
         };
         self.rest = rest;
         Some(word)
@@ -129,21 +118,39 @@ impl<'a> Iterator for Words<'a> {
 /// Reads a line such as `$5`, and returns the number and the line's length.
 #[inline]
 fn header(input: &[u8], kind: u8, max: usize) -> Result<Option<(usize, usize)>, &'static str> {
-    let mut number = 0;
-    for (at, &byte) in input.iter().enumerate() {
-        match (at, byte) {
-            (0, _) if byte == kind => {}
-            (1..=9, b'0'..=b'9') => number = number * 10 + usize::from(byte - b'0'),
-            (2.., b'\r') if number > max => {
-                return Err("a request is longer than 32 MiB, or has over a million words");
-            }
-            (2.., b'\r') if input.get(at + 1).is_none_or(|next| *next == b'\n') => {
-                return Ok(input.get(at + 1).map(|_| (number, at + 2)));
-            }
-            _ => return Err("expected a length of at most nine digits, such as $5"),
+    let Some((&first, line)) = input.split_first() else { return Ok(None) };
+    let (number, rest) = digits(line);
+    match (first == kind, line.len() - rest.len(), rest) {
+        (true, 1..=9, [b'\r', b'\n', ..]) if number <= max => {
+            Ok(Some((number, input.len() - rest.len() + 2)))
         }
+        (true, 1..=9, [b'\r', b'\n', ..]) => {
+            Err("a request is longer than 32 MiB, or has over a million words")
+        }
+        (true, 0..=9, []) | (true, 1..=9, [b'\r']) => Ok(None),
+        _ => Err("expected a length of at most nine digits, such as $5"),
     }
-    Ok(None)
+}
+
+/// The number that `bytes` starts with, and what follows it.
+#[inline]
+fn digits(mut bytes: &[u8]) -> (usize, &[u8]) {
+    let mut number = 0usize;
+    while let [digit @ b'0'..=b'9', rest @ ..] = bytes {
+        (number, bytes) = (number.wrapping_mul(10).wrapping_add(usize::from(digit - b'0')), rest);
+    }
+    (number, bytes)
+}
+
+/// The first word of a plain line, and the rest. Quotes keep spaces together. There are no escapes.
+fn inline_word(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    match line.trim_ascii_start() {
+        [] => None,
+        [quote @ (b'"' | b'\''), rest @ ..] if rest.contains(quote) => {
+            Some(split(rest, |byte| byte == quote))
+        }
+        rest => Some(split(rest, u8::is_ascii_whitespace)),
+    }
 }
 
 fn split(bytes: &[u8], is_end: impl Fn(&u8) -> bool) -> (&[u8], &[u8]) {
