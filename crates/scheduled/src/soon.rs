@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use crate::Time;
 
 /// A deadline, a serial and a key.
-type Item = (Time, u64, u32);
+pub(crate) type Item = (Time, u64, u32);
 
 /// Most items arrive together, and sorting those costs half of what a heap does.
 #[derive(Default)]
@@ -18,12 +18,17 @@ pub(crate) struct Soon {
 
 impl Soon {
     #[inline]
-    pub(crate) fn push(&mut self, item: Item) {
+    pub(crate) fn insert(&mut self, item: Item) {
         self.latecomers.push(Reverse(item));
     }
 
+    /// Adds one of a batch, which must end with [`sort`](Self::sort).
+    #[inline]
+    pub(crate) fn gather(&mut self, item: Item) {
+        self.sorted.push(Reverse(item));
+    }
+
     pub(crate) fn sort(&mut self) {
-        self.sorted.extend(self.latecomers.drain());
         // One comparison of a wide number has no branch to mispredict.
         self.sorted.sort_unstable_by_key(|Reverse((deadline, serial, _))| {
             Reverse(u128::from(deadline.as_nanos()) << 64 | u128::from(*serial))

@@ -11,7 +11,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::Time;
-use crate::soon::Soon;
+use crate::soon::{Item, Soon};
 
 const TICK_BITS: u32 = 20;
 const DIGIT_BITS: u32 = 6;
@@ -134,7 +134,7 @@ impl<T: Default> Wheel<T> {
         if key as usize == self.entries.len() {
             self.grow();
         }
-        let place = self.place(key, deadline, serial);
+        let place = self.place(key, deadline, serial, Soon::insert);
         let entry = &mut self.entries[key as usize];
         (self.vacant, self.serials, self.len) = (entry.place.1, serial, self.len + 1);
         (entry.deadline, entry.serial, entry.place) = (deadline, serial, place);
@@ -155,7 +155,7 @@ impl<T: Default> Wheel<T> {
     pub(crate) fn reschedule(&mut self, id: TimerId, deadline: Time) -> bool {
         let Some(entry) = self.entry(id) else { return false };
         self.unlist(entry.place);
-        let place = self.place(id.key(), deadline, id.serial);
+        let place = self.place(id.key(), deadline, id.serial, Soon::insert);
         let entry = &mut self.entries[id.key() as usize];
         (entry.deadline, entry.place) = (deadline, place);
         true
@@ -200,6 +200,7 @@ impl<T: Default> Wheel<T> {
     }
 
     /// Marks the first entry that is due at `now`. It stays until it is removed or rescheduled.
+    #[inline]
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<Due> {
         let (deadline, key) = loop {
             if let Some(top) = self.soonest() {
@@ -258,6 +259,7 @@ impl<T: Default> Wheel<T> {
     }
 
     /// Moves the cursor into the first slot, and places that slot's entries again.
+    #[inline(never)]
     fn cascade(&mut self, slot: usize) {
         let keys = self.vacate(slot);
         self.cursor = tick(self.slots[slot].earliest);
@@ -267,7 +269,7 @@ impl<T: Default> Wheel<T> {
                 *read = (self.entries[key as usize].deadline, self.entries[key as usize].serial);
             }
             for (&key, (deadline, serial)) in keys.iter().zip(read) {
-                self.entries[key as usize].place = self.place(key, deadline, serial);
+                self.entries[key as usize].place = self.place(key, deadline, serial, Soon::gather);
             }
         }
         self.recycle(keys);
@@ -276,10 +278,16 @@ impl<T: Default> Wheel<T> {
 
     /// Lists `key` where `deadline` belongs. The caller records the place in the entry.
     #[inline(always)]
-    fn place(&mut self, key: u32, deadline: Time, serial: u64) -> Place {
+    fn place(
+        &mut self,
+        key: u32,
+        deadline: Time,
+        serial: u64,
+        if_due: fn(&mut Soon, Item),
+    ) -> Place {
         let tick = tick(deadline);
         if tick <= self.cursor {
-            self.soon.push((deadline, serial, key));
+            if_due(&mut self.soon, (deadline, serial, key));
             return Place::SOON;
         }
         // A loop, not a logarithm: the processor then guesses the level before the clock is read.
