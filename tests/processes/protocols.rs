@@ -92,6 +92,7 @@ fn kv_answers_every_command_however_it_is_sent() {
         ("echo \"a b\"\n", "$3\r\na b"),
         ("\r\n*3\r\n$3\r\nsEt\r\n$1\r\nk\r\n$4\r\n\r\n\0*\r\n", "+OK"),
         ("*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", "$4\r\n\r\n\0*"),
+        ("*0\r\n*2\r\n$000000004\r\nECHO\r\n$0\r\n\r\n", "$0\r\n"),
         ("INCR k\n", "-ERR value is not an integer or out of range"),
         ("SET k 41 NX\n", "$-1"),
         ("SET k 41 XX EX 100\n", "+OK"),
@@ -114,7 +115,10 @@ fn kv_answers_every_command_however_it_is_sent() {
         let replies = String::from_utf8(converse(&server, request.as_bytes(), step)).unwrap();
         assert_eq!(replies, script.map(|it| format!("{}\r\n", it.1)).concat());
     }
-    for bad in ["*1\r\n$999999999\r\n", "*x\r\n", "*1\r\n$1\r\nab\r\n", &"x".repeat(70_000)] {
+    let (long_line, long_number) = ("x".repeat(70_000), format!("*{}1\r\n", "0".repeat(100)));
+    let lengths =
+        ["*1\r\n$999999999\r\n", "*x\r\n", "*\r\n", "*1\rx", "*1\r\n:1\r\n", &long_number];
+    for bad in lengths.into_iter().chain(["*1\r\n$1\r\nab\r\n", &long_line]) {
         assert!(converse(&server, bad.as_bytes(), 4096).starts_with(b"-ERR Protocol error: "));
     }
 }
