@@ -10,19 +10,18 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use executor_core::{LocalTask, Task};
 
 use crate::inbox::{Carrier, Inbox, add};
 use crate::queue::Drain;
+use crate::stream::let_stream_run_ahead;
 
 /// A deque that a burst has grown past this is given back when the loop next sleeps.
 const KEPT_CAPACITY: usize = 16 * 1024;
 
 const TASKS_PER_REFILL: usize = 256;
 const STREAM_FROM: usize = 16;
-const STREAM_PAUSE: Duration = Duration::from_micros(3);
 
 pub(crate) struct Lane {
     inbox: Arc<Inbox>,
@@ -138,14 +137,5 @@ impl Lane {
         }
         add(&self.inbox.tally.added, (tasks.len() - before) as i64);
         tasks.len() - before
-    }
-}
-
-/// A loop that keeps up with a stream of tasks fights its producer for every cache line, and keeps
-/// falling asleep on it. After a short pause it finds a batch instead.
-fn let_stream_run_ahead() {
-    let started = Instant::now();
-    while started.elapsed() < STREAM_PAUSE {
-        std::hint::spin_loop();
     }
 }

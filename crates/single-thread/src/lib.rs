@@ -51,6 +51,7 @@ mod ring;
 mod runner;
 mod shutdown;
 mod snapshot;
+mod stream;
 mod sync;
 mod termination;
 mod tools;

@@ -17,6 +17,7 @@ use executor_core::Task;
 
 use crate::TaskQueue;
 use crate::queue::Drain;
+use crate::stream::let_stream_run_ahead;
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::sync::{Mutex, MutexGuard};
 
@@ -93,7 +94,10 @@ impl<Q: TaskQueue> Ring<Q> {
     }
 
     fn spill(&self, task: Task) {
-        let mut list = self.lock();
+        let mut list = self.list.tasks.try_lock().unwrap_or_else(|_| {
+            let_stream_run_ahead();
+            self.lock()
+        });
         list.push(task);
         self.list.has_spilled.store(true, Relaxed); // Q1
     }
