@@ -110,10 +110,9 @@ impl Socket for Watched<TcpStream> {
         &mut self,
         event_loop: &LocalLoop,
         to: &dyn Socket,
-        unsent: &mut Vec<u8>,
-    ) -> io::Result<usize> {
-        let Some(to) = to.os_socket() else { return Ok(0) };
-        crate::splice::splice(event_loop, &SockRef::from(self.socket()), &to, unsent)
+    ) -> io::Result<Option<channel::transport::Spliced>> {
+        let Some(to) = to.os_socket() else { return Ok(None) };
+        crate::splice::splice(event_loop, &SockRef::from(self.socket()), &to)
     }
 
     fn os_socket(&self) -> Option<SockRef<'_>> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 
+use channel::transport::Spliced;
 use event_loop::LocalLoop;
 use nix::sys::signal::{SigSet, Signal};
 use rustix::io::Errno;
@@ -31,20 +32,23 @@ pub(crate) fn splice(
     event_loop: &LocalLoop,
     from: &Socket,
     to: &Socket,
-    unsent: &mut Vec<u8>,
-) -> io::Result<usize> {
+) -> io::Result<Option<Spliced>> {
     let conduit = event_loop.storage(Conduit::open);
-    let Some((reader, writer)) = &conduit.0 else { return Ok(0) };
+    let Some((reader, writer)) = &conduit.0 else { return Ok(None) };
     let read = match rustix::pipe::splice(from, None, writer, None, CAPACITY, SpliceFlags::NONBLOCK)
     {
         // An ordinary read can tell the end of input from urgent data, which may also look like it.
-        Ok(0) | Err(Errno::INTR | Errno::INVAL | Errno::NOSYS) => return Ok(0),
+        Ok(0) | Err(Errno::INTR | Errno::INVAL | Errno::NOSYS) => return Ok(None),
         read => read?,
     };
     // If this fails, the ordinary write that follows fails too, on the channel that it concerns.
-    let sent =
-        rustix::pipe::splice(reader, None, to, None, read, SpliceFlags::NONBLOCK).unwrap_or(0);
-    unsent.resize(read - sent, 0);
-    { reader }.read_exact(unsent)?;
-    Ok(sent)
+    let (sent, may_hide_reset) =
+        match rustix::pipe::splice(reader, None, to, None, read, SpliceFlags::NONBLOCK) {
+            // The kernel sends in pieces, and drops the error of any but the first.
+            Ok(sent) => (sent, sent < read),
+            Err(error) => (0, ![Errno::AGAIN, Errno::PIPE].contains(&error)),
+        };
+    let mut unsent = vec![0; read - sent];
+    { reader }.read_exact(&mut unsent)?;
+    Ok(Some(Spliced { sent, unsent, may_hide_reset }))
 }

@@ -24,9 +24,13 @@ pub(super) struct Watch {
 
 impl Context<'_> {
     pub(crate) fn begin_close(&mut self, reason: CloseReason) {
-        if reason.error().is_some() && self.state.accepts_writes() {
-            self.state.cut_relay();
+        if reason.error().is_some() {
+            self.state.fail_relay();
         }
+        self.wind_down(reason);
+    }
+
+    fn wind_down(&mut self, reason: CloseReason) {
         self.finish_output();
         self.state.set_reason(reason);
         (self.state.is_closing, self.state.tail) = (true, None);
@@ -38,7 +42,7 @@ impl Context<'_> {
         if self.state.output != Half::Ended {
             self.state.cut_relay();
         }
-        self.begin_close(reason);
+        self.wind_down(reason);
         self.state.is_over = true;
     }
 

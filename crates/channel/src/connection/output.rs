@@ -1,6 +1,7 @@
 //! The way out: from a write, through the stages, to the socket.
 
-use std::io::{ErrorKind, IoSlice};
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem;
 
 use executor_core::executor_name;
 
@@ -112,6 +113,8 @@ impl Context<'_> {
         let Some(socket) = &mut state.socket else { return 0 };
         let wire = self.home.hub.pool.fill(&mut state.wire);
         self.writes_left -= 1;
+        let may_be_reset =
+            state.extras.as_mut().is_some_and(|it| mem::take(&mut it.splice_may_hide_reset));
 
         let written = if wire.len() == 0 {
             socket.write(&[IoSlice::new(extra)])
@@ -136,6 +139,9 @@ impl Context<'_> {
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => state.ready.writable = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::BrokenPipe && may_be_reset => {
+                self.break_output(io::Error::from(ErrorKind::ConnectionReset).into());
+            }
             Err(error) => self.break_output(error.into()),
         }
         0

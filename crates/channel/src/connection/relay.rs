@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use super::state::Phase;
 use super::{Connection, State};
-use crate::transport::os;
+use crate::transport::{Spliced, os};
 use crate::{Channel, ChannelError, CloseReason, Context};
 
 /// `splice` takes more system calls than a copy, so it is tried only after a read this large.
@@ -37,9 +37,6 @@ impl Context<'_> {
             Ok(()) => return self.close(),
             Err(error) => error,
         };
-        // Even after a whole stream, the peer should hear that what it sends goes nowhere. But a
-        // reset destroys what is still on its way, so it needs a system that says when nothing is.
-        self.state.extras().ends_in_reset |= os::SEES_ACKNOWLEDGEMENTS;
         self.begin_close(CloseReason::Failed(error));
     }
 
@@ -86,13 +83,18 @@ impl Context<'_> {
         };
         let (Some(from), Some(to)) = (&mut state.socket, &other.socket) else { return false };
 
-        let mut unsent = Vec::new();
-        match from.splice(&self.home.hub.event_loop, &**to, &mut unsent) {
-            Ok(0) if unsent.is_empty() => return false,
-            Ok(sent) => {
+        match from.splice(&self.home.hub.event_loop, &**to) {
+            Ok(None) => return false,
+            Ok(Some(Spliced { sent, unsent, may_hide_reset })) => {
                 other.sent += sent as u64;
+                other.extras().splice_may_hide_reset = may_hide_reset;
                 self.home.hub.meters.count_read(sent + unsent.len());
                 self.home.hub.meters.count_written(sent);
+                if let Some(relay) = state.relay().filter(|_| !unsent.is_empty()) {
+                    // Nothing is queued there, so only an output that has just been closed can
+                    // refuse. The other side's next turn writes this before it reads.
+                    let _ = relay.other.write_shared(unsent.into());
+                }
             }
             // Like a short read, this shows that nothing is left, unless the event was unusual.
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -100,10 +102,6 @@ impl Context<'_> {
                 return !state.ready.readable;
             }
             Err(error) => self.begin_abort(CloseReason::Failed(error.into())),
-        }
-        if let Some(relay) = self.state.relay().filter(|_| !unsent.is_empty()) {
-            // Nothing is queued there, so only an output that has just been closed can refuse.
-            let _ = relay.other.write_shared(unsent.into());
         }
         self.note_read();
         true
@@ -121,6 +119,16 @@ impl State {
         if self.is_relay() {
             let extras = self.extras();
             (extras.output_is_cut, extras.ends_in_reset) = (true, true);
+        }
+    }
+
+    /// Even after a whole stream, the peer should hear that what it sends goes nowhere. But a reset
+    /// destroys what is still on its way, so it needs a system that says when nothing is.
+    pub(super) fn fail_relay(&mut self) {
+        if self.accepts_writes() {
+            self.cut_relay();
+        } else if self.is_relay() {
+            self.extras().ends_in_reset |= os::SEES_ACKNOWLEDGEMENTS;
         }
     }
 

@@ -121,6 +121,8 @@ pub(crate) struct Extras {
     pub(super) ends_in_reset: bool,
     /// A relay has failed in the middle of this side's output, which so gets no end.
     pub(super) output_is_cut: bool,
+    /// If the next write finds a broken pipe, that does not show that the peer had finished.
+    pub(super) splice_may_hide_reset: bool,
     pub(super) activity: Option<Box<super::activity::Activity>>,
     pub(super) dial: Option<Box<Dial>>,
     /// How a stage's input failed, to be reported after the bytes before that.

@@ -120,21 +120,15 @@ pub trait Socket: Source {
         None
     }
 
-    /// Reads, and sends what it read to `to`, without the bytes leaving the kernel. Returns how
-    /// many it sent, and appends those that `to` had no room for to `unsent`. If neither happens,
-    /// an ordinary read follows; so the default does nothing.
+    /// Reads, and sends what it read to `to`, without the bytes leaving the kernel. After `None`
+    /// an ordinary read follows; so that is the default.
     ///
     /// # Errors
     ///
     /// If the read failed, or `WouldBlock` when there is nothing to read before any urgent data.
-    fn splice(
-        &mut self,
-        event_loop: &LocalLoop,
-        to: &dyn Socket,
-        unsent: &mut Vec<u8>,
-    ) -> io::Result<usize> {
-        let _ = (event_loop, to, unsent);
-        Ok(0)
+    fn splice(&mut self, event_loop: &LocalLoop, to: &dyn Socket) -> io::Result<Option<Spliced>> {
+        let _ = (event_loop, to);
+        Ok(None)
     }
 
     /// Tells the peer that nothing more will be written.
@@ -204,6 +198,17 @@ pub trait Endpoint: std::any::Any {
     /// Calls [`ready`](Self::ready) with [`Readiness::ANYTHING`], from any thread. For a source
     /// that needs no selector.
     fn waker(&self) -> Waker;
+}
+
+/// What became of the bytes that [`Socket::splice`] read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spliced {
+    /// How many the other socket took.
+    pub sent: usize,
+    /// The rest, for an ordinary write.
+    pub unsent: Vec<u8>,
+    /// Sending may have used up the error of a reset, which the system reports only once.
+    pub may_hide_reset: bool,
 }
 
 /// What a source may be ready for.

@@ -132,6 +132,18 @@ fn an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_failure_after_one_direction_has_ended_resets_both_peers_without_lingering() {
+    let (group, relay, mut client, mut backend) = relayed_with_handle(1);
+    backend.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(read_all(&mut client), b"");
+    relay.execute(|cx| cx.fail("on purpose"));
+    assert_eq!(backend.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    eventually(|| client.write_all(b"upload").is_err());
+    all_end(&group);
+}
+
+#[test]
 fn urgent_data_does_not_strand_the_bytes_behind_it_in_a_bulk_stream() {
     let (_group, relay, mut client, mut backend) = relayed_with_handle(1);
     let bulk = pattern(32 * 1024);
@@ -206,4 +218,35 @@ fn reset_found_by_a_write(backlog: usize) {
     let mut received = Vec::new();
     assert_eq!(client.read_to_end(&mut received).unwrap_err().kind(), ErrorKind::ConnectionReset);
     assert_eq!(received[backlog..], *b"last words");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_bulk_upload_that_finds_a_reset_first_leaves_a_cut_reply_cut_and_a_whole_one_whole() {
+    for (is_whole, end) in [(false, Err(ErrorKind::ConnectionReset)), (true, Ok(0))] {
+        let event_loop = NioEventLoop::new().unwrap();
+        let bootstrap = Bootstrap::new(&event_loop).start_paused();
+        let [(first, mut client), (second, mut backend)] = two_connections(&bootstrap);
+        let (other, mut sender) = (second.clone(), client.try_clone().unwrap());
+        // Sent from the loop, so that it is found whole. After a large read, the relay splices.
+        first.execute(move |cx| {
+            cx.relay(&other);
+            sender.write_all(&[0; 32 * 1024]).unwrap();
+        });
+        read(&mut backend, 32 * 1024);
+        let mut sender = client.try_clone().unwrap();
+        // The upload's event is then ahead of the reset's.
+        second.execute(move |cx| {
+            sender.write_all(&[0; 32 * 1024]).unwrap();
+            backend.write_all(b"reply").unwrap();
+            if is_whole {
+                backend.shutdown(Shutdown::Write).unwrap();
+            }
+            socket2::SockRef::from(&backend).set_linger(Some(ms(0))).unwrap();
+            drop(backend);
+            eventually(|| cx.os_socket().unwrap().peer_addr().is_err());
+        });
+        assert_eq!(read(&mut client, 5), b"reply");
+        assert_eq!(client.read(&mut [0]).map_err(|it| it.kind()), end);
+    }
 }
