@@ -2,7 +2,7 @@
 //!
 //! [`Schedule`] sets timers from any thread and returns a promise. [`Timers`] is the queue that
 //! the executor's own thread holds; timers set there directly need no allocation and no `Send`.
-//! Timers never fire early, and fire in order of deadline, then of submission.
+//! Timers never fire early, and fire in order of deadline, then of arrival in the queue.
 //!
 //! ```
 //! use std::{cell::Cell, rc::Rc, time::Duration};

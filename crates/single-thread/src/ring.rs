@@ -94,7 +94,7 @@ impl<Q: TaskQueue> Ring<Q> {
     }
 
     fn spill(&self, task: Task) {
-        let mut list = self.list.tasks.try_lock().unwrap_or_else(|_| {
+        let mut list = self.list.tasks.try_lock().ok().unwrap_or_else(|| {
             let_stream_run_ahead();
             self.lock()
         });

@@ -14,8 +14,9 @@ pub trait Work: Send + Sync + 'static {
 
     /// Lets go of what the work holds, since readers may keep the promise for long after.
     ///
-    /// It is called once, by the thread that completes or cancels the promise, before the
-    /// listeners. A panic is logged and goes no further.
+    /// It is called once, by the thread that completes or cancels the promise. That is before the
+    /// listeners, except under eight nested listeners or hooks, where it waits for some to return. A
+    /// panic is logged and goes no further.
     fn finish(&self);
 }
 
