@@ -67,6 +67,7 @@ const NETTY: Entry = ("netty", Contestant::Netty);
 const ECHO: Entry = ("netloop", Server(servers::netloop_echo::<1>));
 const TOKIO_ECHO: Entry = ("tokio", Server(servers::tokio_echo::<1024>));
 const BARE_ECHO: Entry = ("limit", Server(servers::bare_echo));
+const ON_MAIN: Entry = ("netloop-on-main", Server(servers::netloop_echo_on_main));
 const SMALL_ECHO: &[Entry] = &[ECHO, NETTY, TOKIO_ECHO, BARE_ECHO];
 const FRAMED: &[Entry] = &[
     ("netloop", Server(protocols::netloop_framed)),
@@ -148,7 +149,8 @@ pub(super) const ROWS: &[Row] = rows! {
         ("limit", Timed(ping_pong::bare::<true>)),
     ];
     "echo", "µs", Kind::Served(load::echo::<100, 64>), "64 B on 100 connections", &[
-        ECHO, NETTY, TOKIO_ECHO, ("netloop-2-loops", Server(servers::netloop_echo::<2>)), BARE_ECHO,
+        ECHO, NETTY, TOKIO_ECHO, ON_MAIN, ("netloop-2-loops", Server(servers::netloop_echo::<2>)),
+        BARE_ECHO,
     ];
     "echo-1", "µs", Kind::Served(load::echo::<1, 64>), "64 B on one", SMALL_ECHO;
     "echo-5000", "µs", Kind::Served(load::echo::<5000, 64>), "64 B on 5,000", SMALL_ECHO;

@@ -22,6 +22,16 @@ pub(super) fn netloop_echo<const LOOPS: usize>() -> Outcome<()> {
     echo_on(&NioEventLoopGroup::builder().threads(LOOPS).build()?)
 }
 
+/// On the process's only thread, as Tokio's server and the limit are.
+pub(super) fn netloop_echo_on_main() -> Outcome<()> {
+    let event_loop = NioEventLoop::new()?;
+    let runner = event_loop.runner()?;
+    let server = echo(&event_loop).bind(ANY)?;
+    println!("{}", server.local_addr());
+    runner.run();
+    Ok(())
+}
+
 /// What each task of a flood does.
 fn toil(state: u64) -> u64 {
     (0..300).fold(black_box(state), |state, _| (state ^ state >> 7).wrapping_mul(31))
@@ -54,7 +64,11 @@ pub(super) fn netloop_oio_echo() -> Outcome<()> {
 }
 
 fn echo_on(group: &impl Transport) -> Outcome<()> {
-    netloop_serve(ServerBootstrap::new(group).on_read(|cx, bytes| cx.write(bytes)))
+    netloop_serve(echo(group))
+}
+
+fn echo(group: &impl Transport) -> ServerBootstrap {
+    ServerBootstrap::new(group).on_read(|cx, bytes| cx.write(bytes))
 }
 
 pub(super) fn netloop_serve(bootstrap: ServerBootstrap) -> Outcome<()> {
