@@ -26,11 +26,9 @@ pub(crate) fn example(name: &str) -> Command {
         build
             .args(["build", "--quiet", "--workspace", "--examples"])
             .args((!cfg!(debug_assertions)).then_some("--release"));
-        let profile = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
-        assert!(
-            build.arg("--target-dir").arg(profile.parent().unwrap()).status().unwrap().success()
-        );
-        profile.join("examples")
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        assert!(build.arg("--target-dir").arg(target).status().unwrap().success());
+        target.join(if cfg!(debug_assertions) { "debug" } else { "release" }).join("examples")
     });
     Command::new(DIRECTORY.join(name))
 }

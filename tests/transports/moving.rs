@@ -1,5 +1,6 @@
 //! What goes with a channel when it moves, and what is refused.
 
+use std::assert_matches;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
@@ -81,9 +82,9 @@ fn a_channel_that_cannot_move_stays_where_it_is_and_works() {
     let ([a, b], (mut peer, socket)) =
         ([(); 2].map(|()| NioEventLoop::new().unwrap()), socket_pair());
     let channel = ok(Bootstrap::new(&a).close_linger(ms(0)).handler(|| Echo).adopt(socket));
-    assert!(matches!(done(channel.move_to(&b)), Err(RegisterError::NotMovable)));
-    assert!(matches!(done(b.deregister(channel.clone())), Err(RegisterError::RegisteredElsewhere)));
-    assert!(matches!(done(b.register(channel.clone())), Err(RegisterError::AlreadyRegistered)));
+    assert_matches!(done(channel.move_to(&b)), Err(RegisterError::NotMovable));
+    assert_matches!(done(b.deregister(channel.clone())), Err(RegisterError::RegisteredElsewhere));
+    assert_matches!(done(b.register(channel.clone())), Err(RegisterError::AlreadyRegistered));
     ping(&mut peer);
 }
 
@@ -94,17 +95,17 @@ fn a_move_to_the_wrong_kind_of_loop_comes_back() {
         .close_linger(ms(0))
         .on_read(|cx, bytes| cx.write(bytes))
         .adopt(socket));
-    assert!(matches!(
+    assert_matches!(
         done(channel.move_to(&ThreadPerChannelEventLoopGroup::new())),
         Err(RegisterError::WrongLoop { .. })
-    ));
+    );
     ping(&mut peer);
     let dead = NioEventLoop::new().unwrap();
     dead.shutdown();
-    assert!(matches!(
+    assert_matches!(
         done(channel.move_to(&dead)),
         Err(RegisterError::Executor(Failure::Rejected(_)))
-    ));
+    );
     ping(&mut peer);
 }
 

@@ -1,5 +1,6 @@
 //! Each test takes a way to make a group, and an address to listen on. The peer has its own group.
 
+use std::assert_matches;
 use std::io::ErrorKind;
 use std::sync::mpsc;
 use std::thread;
@@ -175,7 +176,7 @@ pub(crate) fn a_panic_closes_only_its_channel<G: Transport>(group: fn() -> G, ad
     let bystander = Peer::connect(&group(), &server);
     victim.send("bad");
     assert_eq!(victim.receive_all(), b"");
-    assert!(matches!(done(channel.closed()), Err(ChannelError::Executor(Failure::Panicked(_)))));
+    assert_matches!(done(channel.closed()), Err(ChannelError::Executor(Failure::Panicked(_))));
     bystander.ping();
 }
 
@@ -230,8 +231,8 @@ pub(crate) fn a_shutdown_ends_by_its_time_out<G: Transport>(group: fn() -> G, ad
     let (_server, channel, peer) = pair(echo(&servers), &group(), address);
     channel.write(pattern(32 * MIB)).unwrap();
     ok(servers.shutdown_with(Grace::within(ms(20))));
-    assert!(matches!(done(channel.closed()), Err(ChannelError::ShutdownTimeout { unsent: 1.. })));
-    assert!(matches!(channel.write("late"), Err(ChannelError::Closed)));
+    assert_matches!(done(channel.closed()), Err(ChannelError::ShutdownTimeout { unsent: 1.. }));
+    assert_matches!(channel.write("late"), Err(ChannelError::Closed));
     drop(peer);
 }
 

@@ -1,5 +1,6 @@
 //! Futures and streams on loops, and Tokio beside them.
 
+use std::assert_matches;
 use std::future::pending;
 use std::io::{ErrorKind, Read, Write};
 use std::rc::Rc;
@@ -30,10 +31,7 @@ async fn park(wakers: Arc<Mutex<Vec<Waker>>>) {
 #[test]
 fn a_future_need_not_be_send_and_a_panic_fails_only_its_promise() {
     let event_loop = DefaultEventLoop::new();
-    assert!(matches!(
-        done(event_loop.spawn(async || fail("x"))),
-        Err::<(), _>(Failure::Panicked(_))
-    ));
+    assert_matches!(done(event_loop.spawn(async || fail("x"))), Err::<(), _>(Failure::Panicked(_)));
     let sum = event_loop.spawn(async || {
         let shared = Rc::new(20);
         let copy = shared.clone();

@@ -16,11 +16,12 @@ use crate::reactor::Reactor;
 
 /// Registered once, for everything: events are edge-triggered, so an unwanted one costs little, and
 /// changing the interest would cost a system call. Urgent data matters since it cuts a read short.
-#[cfg(any(target_os = "linux", target_os = "android"))]
-const STREAM_INTEREST: Interest =
-    Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
-const STREAM_INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
+const STREAM_INTEREST: Interest = cfg_select! {
+    any(target_os = "linux", target_os = "android") => {
+        Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY)
+    }
+    _ => Interest::READABLE.add(Interest::WRITABLE),
+};
 
 pub(crate) fn stream(socket: socket2::Socket) -> Box<dyn Socket> {
     Box::new(Watched { socket: Some(TcpStream::from_std(socket.into())), token: None })

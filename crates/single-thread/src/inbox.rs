@@ -44,7 +44,7 @@ impl Inbox {
     pub(crate) fn reserve(&self, force: bool) -> bool {
         let Some(limit) = self.limit else { return true };
         let take = |taken| (force || taken < limit).then_some(taken + 1);
-        self.reserved.fetch_update(Relaxed, Relaxed, take).is_ok()
+        self.reserved.try_update(Relaxed, Relaxed, take).is_ok()
     }
 
     #[inline]

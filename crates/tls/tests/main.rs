@@ -1,5 +1,7 @@
 //! TLS between two embedded channels, so that the test carries, cuts and delays the records.
 
+use std::assert_matches;
+
 use pipeline::prelude::*;
 use test_support::{MIB, Trace, ms, pattern, secs};
 use tls::prelude::*;
@@ -89,7 +91,7 @@ fn alpn_and_sni_choose_the_protocol_and_the_certificate() {
             r#"active Some("h2") Some("{name}"); early secret; closed by the peer"#
         ));
         client_trace.assert_is("");
-        assert!(matches!(client.close_reason(), Some(CloseReason::Closed)));
+        assert_matches!(client.close_reason(), Some(CloseReason::Closed));
     }
 }
 
@@ -127,10 +129,10 @@ fn close_notify_follows_all_the_data_and_precedes_the_end_of_output() {
     exchange(&mut server, &mut client);
     let lines = trace.lines();
     assert!(lines[1..lines.len() - 1].concat() == pattern(MIB).escape_ascii().to_string());
-    assert!(matches!(
+    assert_matches!(
         (client.close_reason(), server.close_reason()),
         (Some(CloseReason::PeerClosed), Some(CloseReason::Closed))
-    ));
+    );
 }
 
 #[test]
@@ -205,5 +207,5 @@ fn pem_is_read_as_editors_save_it_and_bad_pem_is_explained() {
         error(TlsServer::from_pem_files("missing.pem", "key.pem"))
             .starts_with("cannot read PEM from missing.pem: ")
     );
-    assert!(matches!(other.client().server_name("not a name"), Err(TlsError::InvalidName(_))));
+    assert_matches!(other.client().server_name("not a name"), Err(TlsError::InvalidName(_)));
 }

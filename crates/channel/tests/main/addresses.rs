@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use channel::prelude::*;
 use test_support::done;
 
@@ -37,7 +39,7 @@ fn senseless_settings_are_refused() {
         builder().max_reads_per_round(0),
         both,
     ] {
-        assert!(matches!(bootstrap.build(), Err(ChannelError::InvalidSetting(_))));
+        assert_matches!(bootstrap.build(), Err(ChannelError::InvalidSetting(_)));
     }
 }
 

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::ErrorKind;
 
 use channel::prelude::*;
@@ -48,7 +49,7 @@ fn end_of_input_closes_only_after_the_replies() {
     assert!(channel.close_reason().is_none());
     channel.set_peer_window(100);
     assert_eq!(channel.read_outbound(), b"reply");
-    assert!(matches!(channel.close_reason(), Some(CloseReason::PeerClosed)));
+    assert_matches!(channel.close_reason(), Some(CloseReason::PeerClosed));
 }
 
 #[test]
@@ -57,7 +58,7 @@ fn shutdown_output_sends_what_is_queued_and_goes_on_reading() {
     let handle = channel.channel().clone();
     handle.write("last").unwrap();
     let flushed = handle.shutdown_output();
-    assert!(matches!(handle.write("late"), Err(ChannelError::Closed)));
+    assert_matches!(handle.write("late"), Err(ChannelError::Closed));
     assert!(channel.read_outbound() == b"last" && channel.output_ended());
     done(flushed).unwrap();
     channel.advance(secs(100));
@@ -126,7 +127,7 @@ fn an_ended_channel_drops_its_handler_and_fails_whatever_is_asked_of_it() {
     assert_eq!((dropped.get(), channel.read_outbound()), (1, Vec::new()));
     trace.assert_is("active; inactive: aborted");
     drop(channel);
-    assert!(matches!(handle.write("x"), Err(ChannelError::Closed)));
+    assert_matches!(handle.write("x"), Err(ChannelError::Closed));
     assert!(done(handle.flushed()).is_err() && done(handle.writable()).is_err());
     assert!(done(handle.close()).is_ok() && handle.event_loop().is_none());
 }

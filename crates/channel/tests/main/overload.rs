@@ -1,5 +1,6 @@
 //! The limits that span channels: a server's on connections, and a loop's on queued bytes.
 
+use std::assert_matches;
 use std::io::IoSlice;
 use std::time::Duration;
 
@@ -88,7 +89,7 @@ fn at_the_cap_backlogged_channels_pause_and_refuse_writes_until_there_is_room() 
         [(); 3].map(|()| bench.open());
     hog.write(vec![0; 2 * MIB]).unwrap();
     assert!(bench.queued() > MIB);
-    assert!(matches!(hog.write("more"), Err(ChannelError::Full { cap: 65_536 })));
+    assert_matches!(hog.write("more"), Err(ChannelError::Full { cap: 65_536 }));
 
     late_peer.write(&[IoSlice::new(&[0; 5])]).unwrap();
     healthy_peer.set_capacity(usize::MAX);
@@ -121,9 +122,7 @@ fn the_longest_stalled_go_first_and_no_more_than_need_to() {
         [true, false, false, true]
     );
     let error = oldest.0.closed().result().unwrap().unwrap_err();
-    assert!(
-        matches!(error, ChannelError::Overloaded { cap: MIB, unsent, .. } if unsent == 99 * KIB)
-    );
+    assert_matches!(error, ChannelError::Overloaded { cap: MIB, unsent, .. } if unsent == 99 * KIB);
     assert_eq!(bench.event_loop.snapshot().executor.timers, 0);
 }
 

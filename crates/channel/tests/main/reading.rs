@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use channel::prelude::*;
 use test_support::{Counter, MIB, Trace, ms, pattern};
 
@@ -103,7 +105,7 @@ fn requests_already_read_wait_while_replies_are_backed_up() {
         channel.read_outbound(),
         (1..=20).map(|n| vec![n; MIB]).collect::<Vec<_>>().concat()
     );
-    assert!(matches!(channel.close_reason(), Some(CloseReason::PeerClosed)));
+    assert_matches!(channel.close_reason(), Some(CloseReason::PeerClosed));
 }
 
 #[test]
@@ -172,7 +174,7 @@ fn handing_back_without_end_fails_the_channel() {
     assert_eq!(channel.with_context(|cx| cx.is_paused()), Some(false));
     channel.write_inbound("5");
     channel.close_input();
-    assert!(matches!(error_of(&channel), ChannelError::TooMuchUnread { limit: 4 }));
+    assert_matches!(error_of(&channel), ChannelError::TooMuchUnread { limit: 4 });
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::thread;
 use std::time::Duration;
 
@@ -195,7 +196,7 @@ fn a_handshake_has_a_deadline() {
     channel.advance(secs(10) - ms(1));
     assert!(channel.close_reason().is_none());
     channel.advance(ms(1));
-    assert!(matches!(error_of(&channel), ChannelError::HandshakeTimeout(_)));
+    assert_matches!(error_of(&channel), ChannelError::HandshakeTimeout(_));
     trace.assert_is("");
 }
 

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::thread;
 
 use channel::prelude::*;
@@ -68,9 +69,7 @@ fn past_the_hard_cap_a_write_is_handed_back_and_a_stalled_peer_is_dropped() {
     }
     assert!(handle.is_open());
     channel.advance(secs(30));
-    assert!(
-        matches!(error_of(&channel), ChannelError::Stalled { unsent, .. } if unsent == 8 * MIB - 6000)
-    );
+    assert_matches!(error_of(&channel), ChannelError::Stalled { unsent, .. } if unsent == 8 * MIB - 6000);
     channel.read_outbound();
     assert!(!channel.output_ended(), "a cut stream must not look whole");
 }

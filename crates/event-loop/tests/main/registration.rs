@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use event_loop::prelude::*;
 use event_loop::{Registrable, Registration};
 use test_support::{Trace, done, fail, ok};
@@ -53,10 +55,10 @@ fn a_dead_loop_tells_the_channel_and_fails_the_promise() {
     let (event_loop, guest) = (DefaultEventLoop::new(), Guest::default());
     event_loop.shutdown();
     let refused = done(event_loop.register(guest.clone()));
-    assert!(matches!(
+    assert_matches!(
         refused,
         Err(RegisterError::Executor(Failure::Rejected(RejectReason::Shutdown)))
-    ));
+    );
     guest.0.assert_is("rejected: the executor has shut down");
 }
 
@@ -69,9 +71,9 @@ fn a_panic_while_registering_fails_only_that_promise() {
         }
     }
     let event_loop = DefaultEventLoop::new();
-    assert!(matches!(
+    assert_matches!(
         done(event_loop.register(Bomb)),
         Err(RegisterError::Executor(Failure::Panicked(_)))
-    ));
-    assert!(matches!(done(event_loop.deregister(Bomb)), Err(RegisterError::NotMovable)));
+    );
+    assert_matches!(done(event_loop.deregister(Bomb)), Err(RegisterError::NotMovable));
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Mutex;
 
 use event_loop::prelude::*;
@@ -37,10 +38,10 @@ fn the_tail_queue_has_its_own_limit_and_closes_with_the_loop() {
     event_loop.execute(ran.task()).unwrap();
     drop(runner);
     assert_eq!(ran.get(), 17);
-    assert!(matches!(
+    assert_matches!(
         event_loop.execute_after_iteration(|| ()).unwrap_err().reason(),
         RejectReason::Shutdown
-    ));
+    );
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::mpsc;
 use std::thread;
 
@@ -25,7 +26,7 @@ fn a_refused_task_is_handed_back_and_a_dropped_one_is_cancelled() {
     let queued = manual.submit(|| ());
     manual.shutdown();
     assert!(queued.is_cancelled());
-    assert!(matches!(manual.submit(|| ()).wait(), Err(Failure::Rejected(RejectReason::Shutdown))));
+    assert_matches!(manual.submit(|| ()).wait(), Err(Failure::Rejected(RejectReason::Shutdown)));
 
     let rejected = manual.execute(trace.task("ran elsewhere")).unwrap_err();
     assert_eq!(rejected.to_string(), "task rejected: the executor has shut down");

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::thread;
@@ -13,7 +14,7 @@ fn dropping_the_completer_fails_the_promise() {
     let (completer, promise) = Promise::<()>::pending();
     assert_eq!(promise.wait_timeout(ms(1)), Ok(false));
     thread::spawn(|| drop(completer));
-    assert!(matches!(done(promise), Err(Failure::Abandoned)));
+    assert_matches!(done(promise), Err(Failure::Abandoned));
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn and_then_and_map_pass_values_errors_and_panics_on() {
     let skipped = Promise::<u32>::failed(Failure::other("early")).map::<()>(|_| fail("not called"));
     assert_eq!(skipped.wait().unwrap_err().to_string(), "early");
     let panicked = Promise::<u32>::succeeded(1).map(|_| fail("x"));
-    assert!(matches!(panicked.wait(), Err::<(), _>(Failure::Panicked(it)) if it.message() == "x"));
+    assert_matches!(panicked.wait(), Err::<(), _>(Failure::Panicked(it)) if it.message() == "x");
 }
 
 #[test]
@@ -146,6 +147,7 @@ fn waiting_on_the_loop_is_refused_through_combinators_too() {
 #[test]
 fn a_dropped_future_leaves_no_waker_behind() {
     struct Idle;
+    #[expect(clippy::manual_noop_waker, reason = "the test counts references to this waker")]
     impl Wake for Idle {
         fn wake(self: Arc<Self>) {}
     }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::{Mutex, mpsc};
@@ -98,7 +99,7 @@ fn cancelling_or_shutting_down_ends_a_pending_connect() {
     assert!(cancelled.cancel());
     eventually(|| event_loop.registered_channels() == 1);
     ok(event_loop.shutdown_with(Grace::within(test_support::HOUR)));
-    assert!(matches!(done(pending), Err(ChannelError::Closed)));
+    assert_matches!(done(pending), Err(ChannelError::Closed));
     assert_eq!(
         done(bootstrap.connect("slow.test:1")).unwrap_err().to_string(),
         "rejected: the executor has shut down"
@@ -117,7 +118,7 @@ fn a_connect_from_a_handler_stays_on_its_loop_and_cannot_be_waited_for_there() {
     });
     let _client = connect(server.bind(ANY).unwrap().local_addr());
     let (waited, connecting, here) = results.recv_timeout(DEADLINE).unwrap();
-    assert!(matches!(waited, Err(ChannelError::Executor(Failure::WouldDeadlock(_)))));
+    assert_matches!(waited, Err(ChannelError::Executor(Failure::WouldDeadlock(_))));
     assert_eq!(ok(connecting).event_loop().unwrap().name(), here);
 }
 
@@ -141,5 +142,5 @@ fn a_connect_that_awaits_its_answer_ends_the_same_way() {
     assert!(cancelled.cancel());
     eventually(|| event_loop.registered_channels() == 1);
     ok(event_loop.shutdown_with(Grace::within(test_support::HOUR)));
-    assert!(matches!(done(pending), Err(ChannelError::Closed)));
+    assert_matches!(done(pending), Err(ChannelError::Closed));
 }

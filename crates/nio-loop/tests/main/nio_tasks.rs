@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
 use std::os::unix::net::UnixStream;
@@ -73,7 +74,7 @@ fn the_wrong_kind_of_loop_hands_the_source_back() {
     let (event_loop, trace) = (DefaultEventLoop::new(), Trace::default());
     let refused =
         done(event_loop.register(obedient(mio::unix::pipe::new().unwrap().1, &trace, Read::read)));
-    assert!(matches!(refused, Err(RegisterError::WrongLoop { .. })));
+    assert_matches!(refused, Err(RegisterError::WrongLoop { .. }));
     trace.assert_is(
         "unregistered the channel needs a NioEventLoop, and this loop is of another kind",
     );

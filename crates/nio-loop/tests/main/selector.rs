@@ -1,5 +1,6 @@
 //! Strategies, and the defences against a selector that misbehaves.
 
+use std::assert_matches;
 use std::io::{self, Write};
 use std::thread;
 use std::time::Duration;
@@ -119,10 +120,10 @@ fn a_provider_that_fails_leaves_the_old_selector_working() {
     });
 
     let never = || Err::<Poll, _>(io::Error::other("none at all"));
-    assert!(matches!(
+    assert_matches!(
         NioEventLoopGroup::builder().selector_provider(never).build(),
         Err(BuildError::Io(_))
-    ));
+    );
 }
 
 #[test]

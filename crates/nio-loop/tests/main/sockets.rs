@@ -1,5 +1,6 @@
 //! What edge-triggered readiness, and TCP itself, get wrong if left alone.
 
+use std::assert_matches;
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::sync::mpsc;
@@ -66,7 +67,7 @@ fn a_newcomer_in_a_freed_slot_gets_nothing_meant_for_its_predecessor() {
 
     let mut newcomers = [(); 2].map(|()| backend.accept().unwrap().0);
     for old in [(); 2].map(|()| handles.recv_timeout(DEADLINE).unwrap()) {
-        assert!(matches!(old.write("stale"), Err(ChannelError::Closed)));
+        assert_matches!(old.write("stale"), Err(ChannelError::Closed));
         ok(old.abort());
     }
     newcomers.iter_mut().for_each(|newcomer| newcomer.write_all(b"new").unwrap());
@@ -132,7 +133,7 @@ fn a_closing_channel_counts_acknowledgements_as_progress() {
         pass(secs(20));
         !channel.is_open()
     });
-    assert!(matches!(done(channel.closed()), Err(ChannelError::Stalled { .. })));
+    assert_matches!(done(channel.closed()), Err(ChannelError::Stalled { .. }));
     assert_eq!(client.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 
@@ -148,10 +149,10 @@ fn a_shutdown_that_leaves_bytes_unacknowledged_is_an_error() {
     channel.write(pattern(100_000)).unwrap();
     ok(channel.flushed());
     ok(event_loop.shutdown_with(Grace::within(ms(1))));
-    assert!(matches!(
+    assert_matches!(
         done(channel.closed()),
         Err(ChannelError::ShutdownTimeout { unsent: 80_000.. })
-    ));
+    );
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::{self, ErrorKind};
 use std::net::UdpSocket;
 
@@ -101,7 +102,7 @@ fn a_port_is_busy_until_its_socket_has_closed() {
         Some(ErrorKind::AddrInUse)
     );
     ok(socket.close());
-    assert!(matches!(socket.send("x"), Err(ChannelError::Closed)));
+    assert_matches!(socket.send("x"), Err(ChannelError::Closed));
     bootstrap.bind(socket.local_addr()).unwrap();
-    assert!(matches!(bootstrap.bind("name.test:1"), Err(ChannelError::InvalidAddress { .. })));
+    assert_matches!(bootstrap.bind("name.test:1"), Err(ChannelError::InvalidAddress { .. }));
 }

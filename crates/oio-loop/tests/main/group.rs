@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::net::TcpListener;
 
 use oio_loop::prelude::*;
@@ -39,7 +40,7 @@ fn oio_max_channels_and_reuse() {
         ));
     };
 
-    assert!(matches!(group.next_loop().map(|_| ()), Err(RejectReason::NoNextExecutor)));
+    assert_matches!(group.next_loop().map(|_| ()), Err(RejectReason::NoNextExecutor));
     trace.log("next refused UnsupportedOperation");
     let [a, b, c] = ["A", "B", "C"].map(register);
     flags("C", &c);
@@ -167,7 +168,7 @@ fn a_channel_given_straight_to_an_idle_loop_makes_it_active() {
 fn an_empty_group_is_not_terminated_until_it_is_asked_to_be() {
     let group = ThreadPerChannelEventLoopGroup::new();
     assert!(!group.is_shutting_down() && !group.termination().is_done());
-    assert!(matches!(group.execute(|| ()).unwrap_err().reason(), RejectReason::NoNextExecutor));
+    assert_matches!(group.execute(|| ()).unwrap_err().reason(), RejectReason::NoNextExecutor);
     ok(group.shutdown_gracefully());
     assert!(group.is_terminated());
     assert!(ThreadPerChannelEventLoopGroup::builder().max_channels(0).build().is_err());
@@ -177,8 +178,8 @@ fn an_empty_group_is_not_terminated_until_it_is_asked_to_be() {
 fn a_loop_cannot_wait_for_its_own_group() {
     let group = ThreadPerChannelEventLoopGroup::new();
     let (_server, termination) = (echo(&group), group.termination());
-    assert!(matches!(
+    assert_matches!(
         ok(group.active_loops()[0].submit(|| termination.wait())),
         Err(Failure::WouldDeadlock(_))
-    ));
+    );
 }

@@ -1,5 +1,7 @@
 //! The Redis protocol: requests as arrays of strings or as plain lines, and replies.
 
+use core::fmt::NumBuffer;
+
 use pipeline::prelude::*;
 
 const MAX_REQUEST: usize = 32 << 20;
@@ -69,11 +71,11 @@ impl Codec for Resp {
             Reply::Error(text) => (b'-', text.as_bytes()),
             Reply::Bulk(None) => (b'$', &b"-1"[..]),
             Reply::Integer(number) => {
-                put_line(output, b':', itoa::Buffer::new().format(number).as_bytes());
+                put_line(output, b':', number.format_into(&mut NumBuffer::new()).as_bytes());
                 return Ok(());
             }
             Reply::Bulk(Some(bytes)) => {
-                put_line(output, b'$', itoa::Buffer::new().format(bytes.len()).as_bytes());
+                put_line(output, b'$', bytes.len().format_into(&mut NumBuffer::new()).as_bytes());
                 output.extend_from_slice(bytes);
                 output.extend_from_slice(b"\r\n");
                 return Ok(());

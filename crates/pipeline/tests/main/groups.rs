@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use pipeline::prelude::*;
 use pipeline::{SlowMember, TooSlow};
 use test_support::{Counter, done, ok, secs};
@@ -101,9 +103,7 @@ fn closing_waits_for_all_lists_the_failures_and_can_stay_closed() {
     good.close_input();
     assert!(!closed.is_done());
     stalled.advance(secs(30));
-    assert!(
-        matches!(ok(closed)[..], [(id, ChannelError::Stalled { .. })] if id == stalled.channel().id())
-    );
+    assert_matches!(ok(closed)[..], [(id, ChannelError::Stalled { .. })] if id == stalled.channel().id());
 
     let mut late = member(&group);
     assert!(late.read_outbound().is_empty() && late.output_ended());

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use pipeline::prelude::*;
 use test_support::{Counter, MIB};
 
@@ -220,9 +222,9 @@ fn a_call_to_the_handler_says_if_that_is_another_or_the_channel_has_ended() {
 
     let error = wrong.result().unwrap().unwrap_err().to_string();
     assert!(error.contains("Recorder`, not `") && error.ends_with("Stranger`"), "{error}");
-    assert!(matches!(
+    assert_matches!(
         (last.result(), late.result()),
         (Some(Ok(())), Some(Err(ChannelError::Closed)))
-    ));
+    );
     assert_eq!(channel.close_reason().unwrap().to_string(), "gone");
 }

@@ -1,5 +1,6 @@
 //! Timers with promises, on an executor whose loop is the test itself.
 
+use std::assert_matches;
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -124,7 +125,7 @@ fn the_deadline_counts_from_the_call_and_the_promise_gets_the_outcome() {
     rig.clock.advance(ms(1));
     rig.run();
     assert_eq!(value.wait().unwrap(), 7);
-    assert!(matches!(panicked.wait(), Err::<(), _>(Failure::Panicked(_))));
+    assert_matches!(panicked.wait(), Err::<(), _>(Failure::Panicked(_)));
 }
 
 #[test]
@@ -165,7 +166,7 @@ fn a_promise_that_is_kept_does_not_keep_the_closure_of_a_timer_that_has_ended() 
     let waits = rig.executor.schedule(HOUR, move || drop(waits)).uncancellable();
     let repeats = rig.executor.schedule_at_fixed_rate(ms(0), HOUR, move || _ = &repeats).unwrap();
     rig.run();
-    assert!(matches!(panics.result(), Some(Err(Failure::Panicked(_)))));
+    assert_matches!(panics.result(), Some(Err(Failure::Panicked(_))));
     assert_eq!((dropped.get(), rig.timers.len()), (1, 2));
     rig.timers.close();
     assert_eq!((dropped.get(), waits.is_done(), repeats.is_cancelled()), (3, true, true));

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Arc;
 
 use single_thread::prelude::*;
@@ -27,10 +28,10 @@ fn each_trait_extends_the_ones_below_it() {
 fn bad_settings_are_named() {
     let error = DefaultEventExecutorGroup::builder().threads(0).build().unwrap_err();
     assert_eq!(error.to_string(), "`threads` is 0, but must be at least 1");
-    assert!(matches!(
+    assert_matches!(
         DefaultEventExecutor::builder().name("a\0").build(),
         Err(BuildError::InvalidSetting { setting: "name", .. })
-    ));
+    );
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn an_executor_neither_waits_for_its_own_group_nor_blocks_on_dropping_it() {
     let group = DefaultEventExecutorGroup::builder().threads(2).build().unwrap();
     let (member, termination) = (group.next().clone(), group.termination());
     let waited = member.submit(move || group.termination().wait());
-    assert!(matches!(ok(waited), Err(Failure::WouldDeadlock(_))));
+    assert_matches!(ok(waited), Err(Failure::WouldDeadlock(_)));
     ok(termination);
 }
 
@@ -89,7 +90,7 @@ fn a_member_that_cannot_be_built_ends_those_before_it() {
     let trace = Trace::default();
     let builder =
         FixedGroup::<Scarce>::builder().threads(4).configure(|_, extra| extra.1 = trace.clone());
-    assert!(matches!(builder.build(), Err(BuildError::Io(_))));
+    assert_matches!(builder.build(), Err(BuildError::Io(_)));
     trace.assert_is("ended; ended");
 }
 
@@ -98,7 +99,7 @@ fn the_thread_that_drives_an_executor_cannot_wait_for_it() {
     let executor = DefaultEventExecutor::new();
     let runner = executor.runner().unwrap();
     let (waited, queued) = (executor.submit(|| ()).wait(), executor.submit(|| 7));
-    assert!(matches!(waited, Err(Failure::WouldDeadlock(_))));
+    assert_matches!(waited, Err(Failure::WouldDeadlock(_)));
     let core = Arc::downgrade(&executor.to_executor());
     drop((executor, runner));
     assert_eq!(done(queued).unwrap(), 7);

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::thread;
@@ -21,7 +22,7 @@ fn backoff_waits_for_room_and_then_gives_up() {
     let (patient, hasty) = (with(60_000), with(2));
     let gates = [&patient, &hasty].map(close_gate);
     [&patient, &hasty].into_iter().for_each(fill);
-    assert!(matches!(hasty.execute(|| ()).unwrap_err().reason(), RejectReason::QueueFull));
+    assert_matches!(hasty.execute(|| ()).unwrap_err().reason(), RejectReason::QueueFull);
     let waiting = thread::spawn(move || ok(patient.submit(|| 7)));
     drop(gates);
     assert_eq!(waiting.join().unwrap(), 7);

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::{io, thread};
@@ -106,11 +107,11 @@ fn shutdown_cuts_a_graceful_one_short_and_still_runs_what_is_queued() {
     (0..10_000).for_each(|_| executor.execute(ran.task()).unwrap());
     let termination = executor.shutdown_with(Grace::new(HOUR, HOUR).unwrap());
     executor.shutdown();
-    assert!(matches!(executor.execute(|| ()).unwrap_err().reason(), RejectReason::Shutdown));
-    assert!(matches!(
+    assert_matches!(executor.execute(|| ()).unwrap_err().reason(), RejectReason::Shutdown);
+    assert_matches!(
         done(executor.schedule(ms(0), || ())),
         Err(Failure::Rejected(RejectReason::Shutdown))
-    ));
+    );
     gate.open();
     ok(termination);
     assert_eq!(ran.get(), 10_000);

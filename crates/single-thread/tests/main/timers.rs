@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::{Duration, Instant};
 
 use single_thread::prelude::*;
@@ -99,7 +100,7 @@ fn a_full_executor_drops_the_closure_of_a_new_timer_and_still_takes_cancellation
     (0..16).for_each(|_| drop(executor.schedule(HOUR, || ())));
     let value = dropped.on_drop();
     let refused = executor.schedule(HOUR, move || drop(value));
-    assert!(matches!(refused.result(), Some(Err(Failure::Rejected(RejectReason::QueueFull)))));
+    assert_matches!(refused.result(), Some(Err(Failure::Rejected(RejectReason::QueueFull))));
     assert!(dropped.get() == 1 && old.cancel());
     runner.run_until_idle();
     assert_eq!(executor.executor_snapshot().timers, 16);

@@ -1,5 +1,6 @@
 //! Scenarios that were recorded on Netty 4.1.48. Each expected trace is Netty's, line for line.
 
+use std::assert_matches;
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -153,7 +154,7 @@ fn ec_promise_states() {
         attempt(&trace, "wait on done", "WouldDeadlock", a.wait());
         let (_completer, pending) = executor.new_promise::<(), Failure>();
         let waited =
-            pending.wait().inspect_err(|it| assert!(matches!(it, Failure::WouldDeadlock(_))));
+            pending.wait().inspect_err(|it| assert_matches!(it, Failure::WouldDeadlock(_)));
         attempt(&trace, "wait on pending", "WouldDeadlock", waited);
     });
 

@@ -1,8 +1,5 @@
 //! The system calls that every loop with sockets needs, written once.
 
-#[cfg(any(target_os = "linux", target_os = "android"))]
-mod send_queue;
-
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -12,12 +9,24 @@ use std::time::Duration;
 
 use event_loop::{LocalLoop, RegisterError};
 use rustix::net::{RecvFlags, SendFlags};
-#[cfg(any(target_os = "linux", target_os = "android"))]
-pub(crate) use send_queue::unacknowledged;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use super::{Endpoint, Listener, Source, WrapListener, WrapStream};
 use crate::Address;
+
+cfg_select! {
+    any(target_os = "linux", target_os = "android") => {
+        mod send_queue;
+        pub(crate) use send_queue::unacknowledged;
+        pub(crate) const SEES_ACKNOWLEDGEMENTS: bool = true;
+    }
+    _ => {
+        pub(crate) fn unacknowledged(_: &Socket) -> usize {
+            0
+        }
+        pub(crate) const SEES_ACKNOWLEDGEMENTS: bool = false;
+    }
+}
 
 /// A read. On Linux it skips the C library, whose wrapper is a measurable part of a small request.
 ///
@@ -46,10 +55,10 @@ pub fn receive_onto(socket: &Socket, buffer: &mut Vec<u8>) -> io::Result<usize> 
 #[inline]
 pub fn send(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     // On Apple's systems the socket has `SO_NOSIGPIPE` instead.
-    #[cfg(all(unix, not(target_vendor = "apple")))]
-    const FLAGS: SendFlags = SendFlags::NOSIGNAL;
-    #[cfg(not(all(unix, not(target_vendor = "apple"))))]
-    const FLAGS: SendFlags = SendFlags::empty();
+    const FLAGS: SendFlags = cfg_select! {
+        all(unix, not(target_vendor = "apple")) => SendFlags::NOSIGNAL,
+        _ => SendFlags::empty(),
+    };
     match slices {
         [only] => Ok(rustix::net::send(socket, only, FLAGS)?),
         _ => socket.send_vectored_with_flags(slices, FLAGS.bits().cast_signed()),
@@ -62,20 +71,13 @@ pub fn send(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
 ///
 /// The system's.
 pub fn accept(listener: &Socket) -> io::Result<(Socket, Option<SocketAddr>)> {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    let (socket, peer) = listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
-    #[cfg(not(any(target_os = "linux", target_os = "android")))]
-    let (socket, peer) =
-        listener.accept().and_then(|it| it.0.set_nonblocking(true).map(|()| it))?;
+    let (socket, peer) = cfg_select! {
+        any(target_os = "linux", target_os = "android") => {
+            listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?
+        }
+        _ => listener.accept().and_then(|it| it.0.set_nonblocking(true).map(|()| it))?,
+    };
     Ok((socket, peer.as_socket()))
-}
-
-pub(crate) const SEES_ACKNOWLEDGEMENTS: bool =
-    cfg!(any(target_os = "linux", target_os = "android"));
-
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
-pub(crate) fn unacknowledged(_: &Socket) -> usize {
-    0
 }
 
 pub(crate) fn listen(
@@ -111,10 +113,12 @@ pub(crate) fn listen(
 /// Starts to connect.
 pub(crate) fn connect(to: &Address, options: &SocketOptions) -> io::Result<Socket> {
     let (socket, target) = open(to, options)?;
-    #[cfg(unix)]
-    let is_under_way = |error: &io::Error| error.raw_os_error() == Some(libc::EINPROGRESS);
-    #[cfg(not(unix))]
-    let is_under_way = |error: &io::Error| error.kind() == ErrorKind::WouldBlock;
+    let is_under_way = |error: &io::Error| {
+        cfg_select! {
+            unix => error.raw_os_error() == Some(libc::EINPROGRESS),
+            _ => error.kind() == ErrorKind::WouldBlock,
+        }
+    };
     match socket.connect(&target) {
         Err(error) if !is_under_way(&error) => Err(error),
         _ => Ok(socket),
@@ -132,10 +136,10 @@ pub(crate) fn adopt(socket: Socket, options: &SocketOptions) -> io::Result<Socke
 }
 
 pub(crate) fn address(address: &SockAddr) -> Address {
-    #[cfg(unix)]
-    let path = address.as_pathname().map(PathBuf::from);
-    #[cfg(not(unix))]
-    let path = None;
+    let path = cfg_select! {
+        unix => address.as_pathname().map(PathBuf::from),
+        _ => None,
+    };
     address.as_socket().map_or_else(|| Address::Unix(path.unwrap_or_default()), Address::Inet)
 }
 
