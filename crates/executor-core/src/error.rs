@@ -68,6 +68,9 @@ pub enum Failure {
     /// It was given a time limit, and that passed first.
     #[error("timed out after {0:?}")]
     TimedOut(Duration),
+    /// A shutdown ended before the work in hand was done.
+    #[error(transparent)]
+    Unfinished(#[from] Unfinished),
     /// The work panicked.
     #[error(transparent)]
     Panicked(#[from] Panic),
@@ -86,6 +89,42 @@ impl Failure {
     /// Wraps an error, or a message, of the application's own.
     pub fn other(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self::Other(error.into().into())
+    }
+}
+
+/// What a shutdown cut off, because its time had run out or it was not graceful.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("the shutdown cut off {channels} channel(s) and cancelled {tasks} task(s)")]
+pub struct Unfinished {
+    /// Channels that had not finished. Their peers see a reset.
+    pub channels: usize,
+    /// Tasks that were accepted and never ran.
+    pub tasks: usize,
+}
+
+impl Unfinished {
+    /// The outcome of a shutdown that left this much undone.
+    ///
+    /// # Errors
+    ///
+    /// Unless both counts are zero.
+    pub fn into_result(self) -> Result<(), Failure> {
+        if self == Self::default() { Ok(()) } else { Err(self.into()) }
+    }
+
+    /// The outcome of two shutdowns together. The counts add up, and any other failure comes first.
+    ///
+    /// # Errors
+    ///
+    /// If either failed.
+    pub fn merge(a: Result<(), Failure>, b: Result<(), Failure>) -> Result<(), Failure> {
+        match (a, b) {
+            (Err(Failure::Unfinished(a)), Err(Failure::Unfinished(b))) => {
+                Err(Self { channels: a.channels + b.channels, tasks: a.tasks + b.tasks }.into())
+            }
+            (Err(Failure::Unfinished(_)), Err(died)) => Err(died),
+            (a, b) => a.and(b),
+        }
     }
 }
 

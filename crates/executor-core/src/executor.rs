@@ -50,8 +50,9 @@ pub trait EventExecutorGroup: Send + Sync + 'static {
 
     /// Starts a graceful shutdown and returns [`termination`](Self::termination).
     ///
-    /// Tasks are still accepted until the executor has been quiet for the quiet period, or the
-    /// time-out has passed. Only the first request counts.
+    /// An event loop first lets its channels finish. Tasks are still accepted until the executor
+    /// has then been quiet for the quiet period, or the time-out has passed. Only the first request
+    /// counts.
     fn shutdown_with(&self, grace: Grace) -> Promise<()>;
 
     /// Refuses new tasks at once, runs those already queued, and ends. This also cuts a graceful
@@ -59,7 +60,8 @@ pub trait EventExecutorGroup: Send + Sync + 'static {
     #[doc(alias = "shutdownNow")]
     fn shutdown(&self);
 
-    /// Completes when the executor has ended. Fails if its loop died instead.
+    /// Completes when the executor has ended. Fails with [`Failure::Unfinished`] if that cut off a
+    /// channel or a task, and with the cause if its loop died.
     #[doc(alias = "terminationFuture")]
     fn termination(&self) -> Promise<()>;
 

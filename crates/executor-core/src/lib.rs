@@ -39,7 +39,9 @@ mod thread;
 pub use calls::CallStack;
 pub use chooser::{Chooser, RoundRobin};
 pub use current::{CurrentExecutorGuard, current_executor, enter_executor, executor_name};
-pub use error::{AlreadyDone, Failure, InvalidGrace, RejectReason, Rejected, WouldDeadlock};
+pub use error::{
+    AlreadyDone, Failure, InvalidGrace, RejectReason, Rejected, Unfinished, WouldDeadlock,
+};
 pub use executor::{EventExecutor, EventExecutorGroup, Execute, Grace, NewPromise, State};
 pub use guard::{Culprit, Panic, guard};
 pub use immediate::ImmediateEventExecutor;

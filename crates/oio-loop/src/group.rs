@@ -96,7 +96,8 @@ impl Build for ThreadPerChannelEventLoopGroup {
                 };
                 watched.upgrade().is_some_and(loops)
             });
-            let (settings, termination) = (settings.clone(), (completer, promise.uncancellable()));
+            let (settings, termination) =
+                (settings.for_group(), (completer, promise.uncancellable()));
             let pool = Pool {
                 settings,
                 options: *options,
@@ -128,6 +129,9 @@ impl EventExecutorGroup for ThreadPerChannelEventLoopGroup {
     }
 
     fn shutdown_with(&self, grace: Grace) -> Promise<()> {
+        self.pool.settings.begin_group_shutdown();
+        let deadline = self.pool.settings.clock().now() + grace.timeout();
+        self.pool.lock().shutdown_deadline.get_or_insert(deadline);
         self.request(State::ShuttingDown, |event_loop| drop(event_loop.shutdown_with(grace)));
         self.termination()
     }
@@ -162,6 +166,9 @@ impl EventLoopGroup for ThreadPerChannelEventLoopGroup {
                 // A loop whose thread could not start would never release itself.
                 if event_loop.state() == State::NotStarted {
                     event_loop.shutdown();
+                } else if let Some(time_left) = self.pool.time_left_to_shut_down() {
+                    // A loop that was made during the drain has missed the group's request.
+                    event_loop.shutdown_with(Grace::within(time_left));
                 }
                 registered
             }

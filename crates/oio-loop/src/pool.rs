@@ -5,8 +5,11 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
+use event_loop::scheduled::Time;
 use event_loop::{EventLoopGroup, LoopSnapshot, RegisterError, SingleThreadEventLoop};
-use executor_core::{Completer, EventExecutorGroup, Failure, Grace, Promise, RejectReason, State};
+use executor_core::{
+    Completer, EventExecutorGroup, Failure, Grace, Promise, RejectReason, State, Unfinished,
+};
 use single_thread::Settings;
 
 use crate::{OioOptions, ThreadPerChannelEventLoop, ThreadPerChannelEventLoopGroup};
@@ -31,6 +34,7 @@ pub(crate) struct Loops {
     in_use: usize,
     made: usize,
     pub(crate) requested: Option<State>,
+    pub(crate) shutdown_deadline: Option<Time>,
     failure: Option<Failure>,
     /// What the loops that have ended did.
     pub(crate) history: LoopSnapshot,
@@ -49,7 +53,9 @@ impl Pool {
     /// Netty: `ThreadPerChannelEventLoopGroup#nextChild`.
     pub(crate) fn claim(self: &Arc<Self>) -> Result<ThreadPerChannelEventLoop, RegisterError> {
         let mut loops = self.lock();
-        if loops.requested.is_some() {
+        // Requests in progress may still need to connect.
+        let is_draining = loops.state() == State::ShuttingDown && self.settings.has_drain_holds();
+        if loops.requested.is_some() && !is_draining {
             return Err(Failure::Rejected(RejectReason::Shutdown).into());
         }
         if let Some(limit) = self.options.max_channels.filter(|&limit| loops.is_full(limit)) {
@@ -61,6 +67,11 @@ impl Pool {
         };
         loops.set_use(id, Use::Claimed);
         Ok(loops.all[&id].0.clone())
+    }
+
+    /// `None` unless a graceful shutdown has been asked for.
+    pub(crate) fn time_left_to_shut_down(&self) -> Option<Duration> {
+        Some(self.lock().shutdown_deadline? - self.settings.clock().now())
     }
 
     fn add_loop(self: &Arc<Self>, loops: &mut Loops) -> io::Result<LoopId> {
@@ -99,8 +110,10 @@ impl Pool {
         let last = loops.all.remove(&id).map(|(event_loop, _)| event_loop.snapshot());
         loops.history = last.into_iter().chain([loops.history]).sum();
         // A thread that could not start has failed its channel's registration already.
-        let died = outcome.err().filter(|failure| !matches!(failure, Failure::Rejected(_)));
-        loops.failure = loops.failure.take().or(died);
+        if !matches!(outcome, Err(Failure::Rejected(_))) {
+            let so_far = loops.failure.take().map_or(Ok(()), Err);
+            loops.failure = Unfinished::merge(so_far, outcome).err();
+        }
         self.terminate_if_done(loops);
     }
 

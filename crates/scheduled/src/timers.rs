@@ -180,12 +180,7 @@ impl Timers {
         }
     }
 
-    /// Exempts a timer from [`cancel_all`](Self::cancel_all).
-    pub fn protect(&self, timer: TimerId) {
-        self.0.wheel.borrow_mut().protect(timer);
-    }
-
-    /// Cancels every timer that is not protected, in the order they would have fired.
+    /// Cancels every timer that is not yet due, in the order they would have fired.
     #[doc(alias = "cancelScheduledTasks")]
     pub fn cancel_all(&self) {
         let doomed = self.0.wheel.borrow().ids(false);

@@ -40,7 +40,6 @@ pub(crate) struct Wheel<T> {
     soon: Soon,
     serials: u64,
     tickets: u32,
-    protected: usize,
 }
 
 /// In this order, so that reading the deadline and the serial brings the value into the cache.
@@ -52,7 +51,6 @@ struct Entry<T> {
     /// Breaks ties, and tells this entry from others with the same key. Zero while it is vacant.
     serial: u64,
     place: Place,
-    is_protected: bool,
 }
 
 /// A slot and an index in its list, or one of three other places.
@@ -112,7 +110,6 @@ impl<T: Default> Wheel<T> {
             soon: Soon::default(),
             serials: 0,
             tickets: 0,
-            protected: 0,
         }
     }
 
@@ -148,7 +145,6 @@ impl<T: Default> Wheel<T> {
         let entry = &mut self.entries[id.key() as usize];
         (entry.serial, entry.place) = (0, Place(Place::VACANT, self.vacant));
         (self.vacant, self.len) = (id.key(), self.len - 1);
-        self.protected -= usize::from(mem::take(&mut entry.is_protected));
         Some(&mut entry.value)
     }
 
@@ -170,20 +166,12 @@ impl<T: Default> Wheel<T> {
         Some(&mut self.entries[id.key() as usize].value)
     }
 
-    pub(crate) fn protect(&mut self, id: TimerId) {
-        if self.entry(id).is_some_and(|entry| !entry.is_protected) {
-            self.entries[id.key() as usize].is_protected = true;
-            self.protected += 1;
-        }
-    }
-
-    /// The entries in firing order. Unless `all`, only those neither protected nor already due.
+    /// The entries in firing order. Unless `all`, only those that are not already due.
     pub(crate) fn ids(&self, all: bool) -> Vec<TimerId> {
-        if !all && self.protected == self.len() {
+        if self.len() == 0 {
             return Vec::new();
         }
-        let is_spared =
-            |entry: &Entry<T>| !all && (entry.is_protected || entry.place.0 == Place::DUE);
+        let is_spared = |entry: &Entry<T>| !all && entry.place.0 == Place::DUE;
         let mut chosen: Vec<_> = (self.entries.iter().zip(0..))
             .filter(|(entry, _)| entry.serial != 0 && !is_spared(entry))
             .map(|(entry, key)| (entry.deadline, entry.serial, key))

@@ -10,6 +10,7 @@ use std::{fmt, io, thread};
 use executor_core::{Chooser, Executor, ThreadFactory, ThreadPerTaskExecutor};
 use scheduled::Clock;
 
+use crate::drain::HoldCount;
 use crate::watchdog::Watchdog;
 use crate::{FixedGroup, Member, Reject, RejectedExecutionHandler, TaskQueueFactory};
 
@@ -42,6 +43,7 @@ impl<T: Build> Builder<T> {
             members: None,
             chooser: None,
             watchdog: None,
+            group_drain: None,
             others: Vec::new(),
         };
         Self { settings, extra: T::Extra::default(), target: PhantomData }
@@ -191,10 +193,36 @@ pub struct Settings {
     pub(crate) members: Option<usize>,
     pub(crate) chooser: Option<Arc<dyn Chooser>>,
     pub(crate) watchdog: Option<Arc<Watchdog>>,
+    /// Shared by the members of one group.
+    pub(crate) group_drain: Option<Arc<HoldCount>>,
     others: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Settings {
+    /// The settings of a new group. The members that are built from them drain together.
+    #[must_use]
+    pub fn for_group(&self) -> Self {
+        Self { group_drain: Some(Arc::default()), ..self.clone() }
+    }
+
+    /// Says that the whole group is about to shut down, so that its members wait for each other's
+    /// [drain holds](crate::DrainHold).
+    pub fn begin_group_shutdown(&self) {
+        if let Some(drain) = &self.group_drain {
+            drain.begin_shutdown();
+        }
+    }
+
+    /// Whether any member of the group has a [drain hold](crate::DrainHold).
+    pub fn has_drain_holds(&self) -> bool {
+        self.group_drain.as_ref().is_some_and(|drain| drain.has_holds())
+    }
+
+    /// The clock that timers and time-outs follow.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
     /// The settings of a group's member number `index`.
     #[must_use]
     pub fn for_member(&self, index: usize) -> Self {

@@ -14,10 +14,12 @@ use executor_core::{
 use scheduled::{Clock, ScheduledEventExecutor, Time, TimerId, Timers};
 
 use crate::cancellations::Cancellations;
+use crate::drain::Drain;
 use crate::hooks::Hooks;
 use crate::inbox::Inbox;
 use crate::lifecycle::Lifecycle;
 use crate::meters::Meters;
+use crate::overflow::WithOverflow;
 use crate::runner::BuildDriver;
 use crate::termination::Termination;
 use crate::wakeup::Wakeup;
@@ -52,6 +54,7 @@ pub struct ExecutorCore {
     pub(crate) inboxes: [Arc<Inbox>; 3],
     pub(crate) lifecycle: Lifecycle,
     pub(crate) wakeup: Wakeup,
+    pub(crate) drain: Drain,
     pub(crate) hooks: Hooks,
     pub(crate) termination: Termination,
     pub(crate) meters: CachePadded<Meters>,
@@ -67,7 +70,8 @@ impl ExecutorCore {
         build: impl FnOnce(&Local) -> D + Send + 'static,
     ) -> Arc<Self> {
         let inbox = |factory: &Option<Arc<dyn crate::TaskQueueFactory>>| {
-            let queue = factory.as_ref().map(|factory| factory.new_task_queue());
+            let queue =
+                factory.as_ref().map(|it| Box::new(WithOverflow::new(it.new_task_queue())) as _);
             Inbox::new(queue, settings.max_pending_tasks)
         };
         let core = Arc::new_cyclic(|this| Self {
@@ -84,12 +88,13 @@ impl ExecutorCore {
             inboxes: [inbox(&settings.task_queue), inbox(&settings.after_queue), inbox(&None)],
             lifecycle: Lifecycle::new(),
             wakeup: Wakeup::new(waker),
+            drain: Drain::new(settings.group_drain.clone()),
             hooks: Hooks::default(),
             termination: Termination::default(),
             meters: CachePadded::default(),
             watchdog: settings.watchdog.clone(),
         });
-        core.clock.wake_on_advance(Arc::new(WakeUp(Arc::downgrade(&core))).into());
+        core.clock.wake_on_advance(core.waker());
         core
     }
 
@@ -114,6 +119,11 @@ impl ExecutorCore {
     pub fn wake_up(&self) {
         self.inbox(Queue::Control).knock();
         self.wake_if(|_| true);
+    }
+
+    /// Calls [`wake_up`](Self::wake_up), and does not keep the executor alive.
+    pub(crate) fn waker(&self) -> Waker {
+        Arc::new(WakeUp(self.this.clone())).into()
     }
 
     #[inline]
@@ -160,12 +170,8 @@ impl ExecutorCore {
         let Some(_pass) = self.lifecycle.enter() else {
             return Err(Rejected::new(task, RejectReason::Shutdown));
         };
-        let force = urgency == Urgency::Forced;
-        match self.inbox(queue).post(task, force) {
-            Ok(()) => {}
-            // A user's queue may have a bound of its own. The control queue never does.
-            Err(task) if force => self.post_to_control(task),
-            Err(task) => return Err(Rejected::new(task, RejectReason::QueueFull)),
+        if let Err(task) = self.inbox(queue).post(task, urgency == Urgency::Forced) {
+            return Err(Rejected::new(task, RejectReason::QueueFull));
         }
         // W1: enqueue before waking, or the loop may look, find nothing and sleep.
         if queue != Queue::Control && (urgency != Urgency::Lazy || self.add_task_wakes_up)
@@ -174,11 +180,6 @@ impl ExecutorCore {
             self.wake_if(|_| true);
         }
         Ok(())
-    }
-
-    #[cold]
-    fn post_to_control(&self, task: Task) {
-        let _ = self.inbox(Queue::Control).post(task, true);
     }
 
     #[cold]

@@ -6,7 +6,7 @@ use std::{fmt, slice, thread};
 
 use executor_core::{
     Chooser, EventExecutor, EventExecutorGroup, Grace, Promise, RejectReason, Rejected, RoundRobin,
-    State, Task,
+    State, Task, Unfinished,
 };
 use scheduled::{Schedule, ScheduledEventExecutor};
 
@@ -31,6 +31,7 @@ pub struct FixedGroup<X> {
 struct Inner<X> {
     members: Vec<X>,
     chooser: Arc<dyn Chooser>,
+    settings: Settings,
     termination: OnceLock<Promise<()>>,
 }
 
@@ -83,8 +84,22 @@ impl<X: Member> FixedGroup<X> {
         self.owner.as_ref()
     }
 
-    fn own(members: Vec<X>, chooser: Arc<dyn Chooser>) -> Self {
-        let inner = Arc::new(Inner { members, chooser, termination: OnceLock::new() });
+    /// `Promise::all` alone would give the first member's failure, and not the sum.
+    fn merge_terminations(&self) -> Promise<()> {
+        let ends: Vec<_> = self.iter().map(X::termination).collect();
+        let executors = self.executors();
+        let (completer, merged) =
+            Promise::pending_for(move || executors.iter().any(|it| it.needs_current_thread()));
+        Promise::all(ends.clone()).on_complete(move |_| {
+            let outcomes = ends.iter().filter_map(Promise::result);
+            let _ = completer.complete(outcomes.fold(Ok(()), Unfinished::merge));
+        });
+        merged.uncancellable()
+    }
+
+    fn own(members: Vec<X>, settings: Settings) -> Self {
+        let chooser = settings.chooser.clone().unwrap_or_else(|| Arc::new(RoundRobin::default()));
+        let inner = Arc::new(Inner { members, chooser, settings, termination: OnceLock::new() });
         let parent = Arc::new(Self { inner: inner.clone(), owner: None });
         parent.iter().for_each(|member| member.join(&parent));
         Self { inner, owner: Some(Owner::new(parent)) }
@@ -101,14 +116,14 @@ impl<X: Member> Build for FixedGroup<X> {
         if count == 0 {
             return Err(BuildError::invalid("threads", count, "at least 1"));
         }
+        let settings = settings.for_group();
         let mut members = Vec::new();
         let built = (0..count).try_for_each(|index| {
             members.push(X::build(&settings.for_member(index), extra)?);
             Ok(())
         });
-        let chooser = settings.chooser.clone().unwrap_or_else(|| Arc::new(RoundRobin::default()));
         // After a failure, dropping the group ends the members that were built.
-        let group = Self::own(members, chooser);
+        let group = Self::own(members, settings);
         built.map(|()| group)
     }
 }
@@ -136,6 +151,7 @@ impl<X: Member> EventExecutorGroup for FixedGroup<X> {
     }
 
     fn shutdown_with(&self, grace: Grace) -> Promise<()> {
+        self.inner.settings.begin_group_shutdown();
         self.iter().for_each(|member| drop(member.shutdown_with(grace)));
         self.termination()
     }
@@ -145,8 +161,7 @@ impl<X: Member> EventExecutorGroup for FixedGroup<X> {
     }
 
     fn termination(&self) -> Promise<()> {
-        let of_all = || Promise::all(self.iter().map(X::termination)).map(drop).uncancellable();
-        self.inner.termination.get_or_init(of_all).clone()
+        self.inner.termination.get_or_init(|| self.merge_terminations()).clone()
     }
 }
 

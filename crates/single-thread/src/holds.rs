@@ -1,16 +1,16 @@
 //! Work that a shutdown waits for, such as a connection that is still sending.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
 use executor_core::guard;
-use scheduled::{Time, TimerId};
 use slab::Slab;
 
 use crate::Local;
 
-/// Keeps a graceful shutdown from ending, until it is dropped or the time-out comes.
+/// Keeps a graceful shutdown from ending, until it is dropped or the time-out comes. Timers go on
+/// firing meanwhile.
 ///
 /// Made by [`Local::hold_shutdown`]. Netty has no such thing, and so cannot close a connection
 /// gracefully at shutdown.
@@ -22,21 +22,19 @@ pub struct ShutdownHold {
 
 impl ShutdownHold {
     pub(crate) fn new(local: Local, listener: Rc<dyn Fn(ShutdownPhase)>) -> Self {
-        let key = local.holds().0.borrow_mut().insert(Hold { listener, told: None });
+        let key = local.holds().all.borrow_mut().insert(Hold { listener, told: None });
         Self { local, key }
     }
 
-    /// Sets a timer that the start of a shutdown does not cancel.
-    pub fn schedule_at(&self, deadline: Time, task: impl FnOnce() + 'static) -> TimerId {
-        let timer = self.local.schedule_at(deadline, task);
-        self.local.protect(timer);
-        timer
+    /// Counts a channel that the shutdown has cut off, which fails the executor's termination.
+    pub fn report_cut_channel(&self) {
+        self.local.holds().cut_channels.update(|count| count + 1);
     }
 }
 
 impl Drop for ShutdownHold {
     fn drop(&mut self) {
-        let _hold = self.local.holds().0.borrow_mut().try_remove(self.key);
+        let _hold = self.local.holds().all.borrow_mut().try_remove(self.key);
     }
 }
 
@@ -49,14 +47,19 @@ impl fmt::Debug for ShutdownHold {
 /// What the holder of a [`ShutdownHold`] is told, once each, and never from inside a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ShutdownPhase {
-    /// A shutdown has begun: finish up, then drop the hold.
+    /// A shutdown has begun: take no new requests, and finish those in progress.
     Begun,
+    /// No [`DrainHold`](crate::DrainHold) is left: close what the requests needed.
+    Drained,
     /// The executor is ending in spite of the hold: give up now.
     Overdue,
 }
 
 #[derive(Default)]
-pub(crate) struct Holds(RefCell<Slab<Hold>>);
+pub(crate) struct Holds {
+    all: RefCell<Slab<Hold>>,
+    pub(crate) cut_channels: Cell<usize>,
+}
 
 struct Hold {
     listener: Rc<dyn Fn(ShutdownPhase)>,
@@ -65,14 +68,14 @@ struct Hold {
 
 impl Holds {
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.all.borrow().is_empty()
     }
 
     /// Tells `phase` to each holder that has not heard it.
     pub(crate) fn announce(&self, phase: ShutdownPhase) {
-        let keys: Vec<usize> = self.0.borrow().iter().map(|(key, _)| key).collect();
+        let keys: Vec<usize> = self.all.borrow().iter().map(|(key, _)| key).collect();
         let untold = keys.into_iter().filter_map(|key| {
-            let mut holds = self.0.borrow_mut();
+            let mut holds = self.all.borrow_mut();
             let hold = holds.get_mut(key).filter(|hold| hold.told < Some(phase))?;
             hold.told = Some(phase);
             Some(hold.listener.clone())

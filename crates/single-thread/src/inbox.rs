@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 use executor_core::Task;
 
-use crate::TaskQueue;
+use crate::overflow::Forcible;
 use crate::ring::Ring;
 use crate::wakeup::Posted;
 
@@ -32,7 +32,7 @@ pub(crate) fn add(count: &AtomicU64, more: i64) {
 }
 
 impl Inbox {
-    pub(crate) fn new(queue: Option<Box<dyn TaskQueue>>, limit: Option<usize>) -> Arc<Self> {
+    pub(crate) fn new(queue: Option<Box<dyn Forcible>>, limit: Option<usize>) -> Arc<Self> {
         let queue =
             queue.map_or_else(|| Carrier::Ring(Ring::new(Default::default())), Carrier::Custom);
         let (reserved, tally) = Default::default();
@@ -59,7 +59,7 @@ impl Inbox {
         if !self.reserve(force) {
             return Err(task);
         }
-        self.queue.offer(task).inspect_err(|_| self.release())?;
+        self.queue.offer(task, force).inspect_err(|_| self.release())?;
         self.posted.raise();
         Ok(())
     }
@@ -85,14 +85,15 @@ impl Inbox {
 #[allow(clippy::large_enum_variant, reason = "the large one is the default")]
 pub(crate) enum Carrier {
     Ring(Ring),
-    Custom(Box<dyn TaskQueue>),
+    Custom(Box<dyn Forcible>),
 }
 
 impl Carrier {
     #[inline(always)]
-    fn offer(&self, task: Task) -> Result<(), Task> {
+    fn offer(&self, task: Task, force: bool) -> Result<(), Task> {
         match self {
             Self::Ring(ring) => ring.offer(task),
+            Self::Custom(queue) if force => queue.force(task.spill()),
             Self::Custom(queue) => queue.offer(task.spill())?,
         }
         Ok(())

@@ -31,6 +31,7 @@ mod builder;
 mod cancellations;
 mod core;
 mod default;
+mod drain;
 mod executor;
 mod forward;
 mod group;
@@ -44,6 +45,7 @@ mod local;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod meters;
+mod overflow;
 mod parker;
 mod queue;
 mod rejection;
@@ -60,6 +62,7 @@ mod watchdog;
 
 pub use builder::{Build, BuildError, Builder, Settings};
 pub use default::{DefaultDriver, DefaultEventExecutor, DefaultEventExecutorGroup};
+pub use drain::DrainHold;
 pub use executor::{SingleThreadEventExecutor, SingleThreadExt};
 pub use group::{FixedGroup, Member};
 pub use handle::{Handle, Owner};

@@ -15,7 +15,7 @@ use scheduled::{ScheduledEventExecutor, Timers};
 use crate::core::Queue;
 use crate::holds::Holds;
 use crate::lane::Lane;
-use crate::{ExecutorCore, ShutdownHold, ShutdownPhase, SingleThreadEventExecutor};
+use crate::{DrainHold, ExecutorCore, ShutdownHold, ShutdownPhase, SingleThreadEventExecutor};
 
 thread_local! {
     /// `Entered` always empties this, so it needs no destructor, and no check for one on each use.
@@ -100,6 +100,12 @@ impl Local {
     /// Makes a graceful shutdown wait for the returned hold, and tells `listener` how it is going.
     pub fn hold_shutdown(&self, listener: impl Fn(ShutdownPhase) + 'static) -> ShutdownHold {
         ShutdownHold::new(self.clone(), Rc::new(listener))
+    }
+
+    /// Marks requests as being in progress. A graceful shutdown of this executor, or of its whole
+    /// group, waits for them before it closes or cancels anything else.
+    pub fn hold_drain(&self) -> DrainHold {
+        self.0.core.drain.hold()
     }
 
     /// Keeps the state of the layer above, until the executor ends. There is room for one value.

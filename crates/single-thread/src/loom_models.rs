@@ -57,6 +57,12 @@ impl Wake for Signals {
     }
 }
 
+impl crate::overflow::Forcible for WeakQueue {
+    fn force(&self, task: Task) {
+        assert!(self.offer(task).is_ok(), "this queue has no bound");
+    }
+}
+
 fn lane() -> (Arc<Inbox>, Lane) {
     let inbox = Inbox::new(Some(Box::new(WeakQueue::default())), None);
     (inbox.clone(), Lane::new(inbox))

@@ -114,13 +114,14 @@ impl Runner {
     }
 
     /// Runs the executor's own code. It is timed, and the user code that it calls is watched.
-    fn work(&self, work: impl FnOnce()) {
+    fn work<R>(&self, work: impl FnOnce() -> R) -> R {
         self.tools.start_stopwatch();
-        match &self.watched {
+        let outcome = match &self.watched {
             Some(watched) => watched.calls.record(work),
             None => work(),
-        }
+        };
         self.tools.stop_stopwatch(false);
+        outcome
     }
 
     fn go(&mut self, pace: Pace) -> bool {
@@ -141,16 +142,17 @@ impl Runner {
 
     fn end(&mut self, outcome: Result<(), Failure>) {
         let driver = self.driver.take();
-        self.enter(|local| {
+        let unfinished = self.enter(|local| {
             let executor = local.core().name();
             if let Err(error) = &outcome {
                 tracing::error!(executor, %error, "the loop died");
             }
-            self.work(|| self.tools.finish(driver));
+            let unfinished = self.work(|| self.tools.finish(driver));
             tracing::debug!(executor, "terminated");
+            unfinished
         });
         self.watched = None;
-        self.tools.local.core().termination.complete(outcome);
+        self.tools.local.core().termination.complete(outcome.and(unfinished.into_result()));
     }
 }
 

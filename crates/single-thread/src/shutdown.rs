@@ -1,10 +1,14 @@
-//! How the loop's thread winds down: the quiet period, the time-out, and the last drain.
+//! How the loop's thread winds down. A graceful shutdown has three stages, under one time-out:
+//!
+//! 1. The requests in progress finish, while everything still works. See `drain.rs`.
+//! 2. The other channels close, while timers still work. See `holds.rs`.
+//! 3. Netty's sequence: cancel the timers, run the tasks and hooks, and wait for the quiet period.
 
 use std::cell::Cell;
 use std::iter;
 use std::time::Duration;
 
-use executor_core::{EventExecutor, Grace, State, Task, guard};
+use executor_core::{EventExecutor, Grace, State, Task, Unfinished, guard};
 use scheduled::Time;
 
 use crate::core::Queue;
@@ -37,8 +41,8 @@ impl Countdown {
 impl Tools {
     /// Makes one pass of a shutdown, if one was asked for, and says whether `run` should return.
     ///
-    /// A pass tells the [holds](crate::ShutdownHold), cancels the timers and runs the tasks or, if
-    /// there are none, the hooks.
+    /// A pass tells the [holds](crate::ShutdownHold). Once none is left, it cancels the timers and
+    /// runs the tasks or, if there are none, the hooks.
     ///
     /// # Netty
     ///
@@ -56,16 +60,23 @@ impl Tools {
         let quiet_period =
             core.lifecycle.grace().map_or(Duration::ZERO, |grace| grace.quiet_period());
 
-        self.local.holds().announce(ShutdownPhase::Begun);
+        let is_out_of_time =
+            || self.local.now() >= timeout_at || core.lifecycle.has_reached(State::Shutdown);
+        let is_released = self.holds_are_released();
+        if !is_released && !is_out_of_time() {
+            self.countdown.next_pass.set(Some(timeout_at));
+            return false;
+        }
         self.drain(Queue::Control);
-        self.local.cancel_all();
+        // Holders that are out of time are told so before they lose their timers.
+        if is_released {
+            self.local.cancel_all();
+        }
         let ran = self.run_queued_tasks(timeout_at) || self.run_hooks();
 
         let (quiet_at, now) = (self.last_execution() + quiet_period, self.local.now());
         let is_quiet = now >= quiet_at;
-        let confirmed = (is_quiet && self.local.holds().is_empty())
-            || now >= timeout_at
-            || core.lifecycle.has_reached(State::Shutdown);
+        let confirmed = (is_quiet && self.holds_are_released()) || is_out_of_time();
         // What ran may have set a timer or taken a hold, and the hooks are still to come.
         let next_pass = if ran {
             now
@@ -80,15 +91,27 @@ impl Tools {
         confirmed
     }
 
+    /// The first two stages. Tells the holders how far the shutdown has come.
+    fn holds_are_released(&self) -> bool {
+        let (core, holds) = (self.local.core(), self.local.holds());
+        holds.announce(ShutdownPhase::Begun);
+        if !core.drain.is_done(|| core.waker()) {
+            return false;
+        }
+        holds.announce(ShutdownPhase::Drained);
+        holds.is_empty()
+    }
+
     /// What follows `run`. Netty: the `finally` block of `doStartThread`.
-    pub(crate) fn finish(&self, driver: Option<Box<dyn Driver>>) {
+    pub(crate) fn finish(&self, driver: Option<Box<dyn Driver>>) -> Unfinished {
         let core = self.local.core();
         core.lifecycle.begin_shutdown(Grace::default());
         let timeout_at = self.timeout_at();
         self.run_hooks();
         core.hooks.close().for_each(Task::run);
-        self.local.holds().announce(ShutdownPhase::Begun);
-        self.local.holds().announce(ShutdownPhase::Overdue);
+        for phase in [ShutdownPhase::Begun, ShutdownPhase::Drained, ShutdownPhase::Overdue] {
+            self.local.holds().announce(phase);
+        }
 
         core.lifecycle.shut_out_submitters();
         self.drain(Queue::Control);
@@ -109,6 +132,7 @@ impl Tools {
         }
         core.lifecycle.advance(State::Terminated);
         iter::from_fn(|| self.local.pop_deferred()).for_each(drop);
+        Unfinished { channels: self.local.holds().cut_channels.get(), tasks: cancelled }
     }
 
     fn timeout_at(&self) -> Time {

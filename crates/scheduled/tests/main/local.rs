@@ -116,14 +116,15 @@ fn a_destructor_may_use_the_timers() {
 }
 
 #[test]
-fn protected_timers_outlast_cancel_all_but_not_close() {
+fn cancel_all_drops_the_timers_so_far_and_close_the_later_ones_too() {
     let ((_, timers), dropped) = (manual_timers(), Counter::default());
     let schedule = || {
         let value = dropped.on_drop();
         timers.schedule(HOUR, move || drop(value))
     };
-    timers.protect([schedule(), schedule()][0]);
+    schedule();
     timers.cancel_all();
+    schedule();
     assert_eq!(dropped.get(), 1);
     timers.close();
     schedule();

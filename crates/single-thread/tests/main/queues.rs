@@ -5,7 +5,7 @@ use std::thread;
 
 use single_thread::prelude::*;
 use single_thread::{Backoff, Driver, ExecutorCore, Parker, TaskQueue, Tools};
-use test_support::{Counter, HOUR, Trace, eventually, ms, ok};
+use test_support::{Counter, HOUR, Trace, ms, ok};
 
 use crate::{by_hand, close_gate};
 
@@ -81,17 +81,25 @@ fn a_users_queue_carries_tasks_and_may_have_its_own_bound() {
         }
     }
 
-    let (offered, ran) = (Counter::default(), Counter::default());
+    let (offered, trace) = (Counter::default(), Trace::default());
     let count = offered.clone();
     let executor = DefaultEventExecutor::builder()
         .task_queue(move || Two(Mutex::default(), count.clone()))
         .build()
         .unwrap();
-    let gate = close_gate(&executor);
-    assert_eq!([(); 3].map(|()| executor.execute(ran.task()).is_ok()), [true, true, false]);
-    executor.force_task(Task::new(ran.task())).unwrap();
-    gate.open();
-    eventually(|| ran.get() == 3);
+    let (mut runner, (completer, promise)) =
+        (executor.runner().unwrap(), executor.new_promise::<(), Failure>());
+    let listener = trace.task("listener");
+    promise.on_complete(|_| listener());
+    let accepted = ["1", "2", "3"].map(|name| executor.execute(trace.task(name)).is_ok());
+    assert_eq!(accepted, [true, true, false]);
+    completer.succeed(());
+    executor.force_task(Task::new(trace.task("forced"))).unwrap();
+    assert_eq!(executor.pending_tasks(), 4);
+    runner.run_until_idle();
+    executor.execute(trace.task("4")).unwrap();
+    runner.run_until_idle();
+    trace.assert_is("1; 2; listener; forced; 4");
     assert_eq!(offered.get(), 3);
 }
 

@@ -3,7 +3,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::{io, thread};
 
-use executor_core::Executor;
+use executor_core::{Executor, Unfinished};
 use single_thread::prelude::*;
 use single_thread::{
     Build, Builder, Driver, ExecutorCore, Handle, Parker, Settings, Tools, forward_executor,
@@ -98,6 +98,8 @@ fn a_backlog_that_outlasts_the_time_out_is_cancelled_not_lost() {
     let ran = tasks.iter().take_while(|task| task.result().unwrap().is_ok()).count();
     assert!((5..10).contains(&ran), "{ran}");
     assert!(tasks[ran..].iter().all(Promise::is_cancelled));
+    let cut = Unfinished { channels: 0, tasks: 100 - ran };
+    assert_matches!(done(executor.termination()), Err(Failure::Unfinished(it)) if it == cut);
 }
 
 #[test]
@@ -138,17 +140,59 @@ fn a_hold_delays_the_end_and_keeps_its_timers() {
                 local.hold_shutdown(move |phase| log.log(format!("{phase:?}"))),
             )));
             let held = hold.clone();
-            hold.borrow()
-                .as_ref()
-                .unwrap()
-                .schedule_at(local.now() + release_after, move || drop(held.take()));
+            local.schedule(release_after, move || drop(held.take()));
         });
         executor.shutdown_with(Grace::within(secs(15)));
         while runner.run_until_idle() {
             clock.advance(secs(1));
         }
         assert_eq!(clock.now() - Time::ZERO, release_after.min(secs(15)));
-        trace.assert_is(if release_after == HOUR { "Begun; Overdue" } else { "Begun" });
+        trace.assert_is(if release_after == HOUR {
+            "Begun; Drained; Overdue"
+        } else {
+            "Begun; Drained"
+        });
+    }
+}
+
+#[test]
+fn a_group_adds_up_what_its_members_cut() {
+    let clock = ManualClock::new();
+    let group = DefaultEventExecutorGroup::builder().threads(2).clock(clock.clone());
+    let (group, ran) = (group.build().unwrap(), Counter::default());
+    let runners: Vec<_> = group.iter().map(|member| member.runner().unwrap()).collect();
+    for _ in 0..200 {
+        let (clock, ran) = (clock.clone(), ran.clone());
+        group.execute(move || _ = (clock.advance(ms(500)), ran.add(1))).unwrap();
+    }
+    let termination = group.shutdown_gracefully();
+    runners.into_iter().for_each(single_thread::Runner::run);
+    let cut = Unfinished { channels: 0, tasks: 200 - ran.get() };
+    assert!(cut.tasks > 100);
+    assert_matches!(done(termination), Err(Failure::Unfinished(it)) if it == cut);
+}
+
+#[test]
+fn members_wait_for_each_others_requests_only_if_the_whole_group_shuts_down() {
+    for is_whole_group in [true, false] {
+        let clock = ManualClock::new();
+        let group = DefaultEventExecutorGroup::builder().threads(2).clock(clock.clone());
+        let group = group.build().unwrap();
+        let [busy, idle] = [group.next(), group.next()];
+        let [busy_runner, mut idle_runner] = [busy, idle].map(|it| it.runner().unwrap());
+        let request = busy_runner.enter(Local::hold_drain);
+        let timer = idle.schedule(secs(1), || ());
+        if is_whole_group {
+            group.shutdown_with(Grace::within(HOUR));
+        } else {
+            idle.shutdown_with(Grace::within(HOUR));
+        }
+        idle_runner.run_until_idle();
+        clock.advance(secs(1));
+        assert_eq!(idle_runner.run_until_idle(), is_whole_group);
+        assert_eq!(done(timer).is_ok(), is_whole_group);
+        drop(request);
+        assert!(!idle_runner.run_until_idle());
     }
 }
 
