@@ -390,8 +390,8 @@ fn nio_half_close() {
     );
 }
 
-/// Writes flush themselves, so `unsent` is sent. And the shutdown closes the channel gracefully, so
-/// that ends only once the peer has closed too, after the timer and the hook.
+/// Writes flush themselves, so `unsent` is sent. And the shutdown drains the channel first, so the
+/// raw socket, the timer and the hook wait for it.
 #[test]
 fn nio_rebuild_and_shutdown() {
     let (event_loop, trace) = (NioEventLoop::new().unwrap(), Trace::default());
@@ -421,15 +421,15 @@ fn nio_rebuild_and_shutdown() {
         cx.event_loop().event_loop().add_shutdown_hook(trace.task("hook")).unwrap();
     });
     let termination = event_loop.shutdown_with(Grace::within(secs(60)));
-    trace.wait_for("hook");
+    let got = peer_got(&mut peer);
     peer.shutdown(Shutdown::Write).unwrap();
     ok(termination);
     trace.log(format!("raw open={}", handed_back.try_recv().unwrap().local_addr().is_ok()));
-    trace.log(peer_got(&mut peer));
+    trace.log(got);
     trace.assert_is(
         r#"ch added; ch registered; ch active; rebuilt; ch read "x"; ch readComplete; write ok
-        raw unregistered none; timer cancelled; hook; closeFuture ok; ch inactive; ch unregistered
-        ch removed; raw open=true; peer got "unsent""#,
+        closeFuture ok; ch inactive; ch unregistered; ch removed; raw unregistered none
+        timer cancelled; hook; raw open=true; peer got "unsent""#,
     );
 }
 
@@ -544,7 +544,8 @@ fn ch_close_with_pending_writes() {
             close(cx);
             watch(trace, "second close", cx.channel().closed());
         });
-        let (first, rest) = (read(&mut peer, 1), read_all(&mut peer));
+        let read_rest = if aborts { test_support::read_to_reset } else { read_all };
+        let (first, rest) = (read(&mut peer, 1), read_rest(&mut peer));
         trace.wait_for("ch removed");
         trace.log(format!(
             "peer first byte \"{}\" truncated={}",

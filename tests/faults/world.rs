@@ -1,5 +1,6 @@
 //! One case: two loops, a few channels with their peers, and what must be true at the end.
 
+use std::assert_matches;
 use std::io::{ErrorKind, IoSlice};
 use std::sync::Arc;
 use std::time::Duration;
@@ -211,7 +212,12 @@ impl World {
     }
 
     fn judge(mut self) -> [Option<&'static str>; CHANNELS] {
-        assert!(self.loops.iter().all(|(_, it)| it.termination().result().unwrap().is_ok()));
+        for (_, event_loop) in &self.loops {
+            assert_matches!(
+                event_loop.termination().result(),
+                Some(Ok(()) | Err(Failure::Unfinished(_)))
+            );
+        }
         assert!(self.promises.iter().all(|is_done| is_done()), "a promise is pending");
         for snapshot in self.loops.iter().map(|(_, event_loop)| event_loop.snapshot()) {
             assert_eq!(

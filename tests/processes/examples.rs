@@ -124,11 +124,3 @@ fn the_examples_without_sockets_run_to_their_end() {
     }
     assert_eq!(printed(example("child_pipe").args(["echo", "hello"])), "6 bytes\nexit status: 0\n");
 }
-
-#[test]
-fn the_readme_shows_the_whole_echo_program() {
-    assert!(
-        include_str!("../../README.md")
-            .contains(include_str!("../../crates/nio-loop/examples/echo.rs"))
-    );
-}

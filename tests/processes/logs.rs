@@ -124,7 +124,7 @@ fn the_error_of_a_future_that_outlives_its_channel_is_logged() {
         use async_bridge::prelude::*;
         let logs = capture_logs(Level::WARN);
         let late = EmbeddedChannel::builder().serve(async |stream| {
-            drop(stream);
+            stream.channel().close();
             sleep(ms(1)).await;
             Err("late".into())
         });

@@ -33,7 +33,7 @@ macro_rules! suite {
             a_close_delivers_everything_despite_unread_input,
             a_half_closed_channel_is_idle_and_still_writes,
             writes_from_many_threads_keep_their_order,
-            a_panic_closes_only_its_channel,
+            a_panic_resets_only_its_channel,
             a_vanished_peer_fails_the_writer,
             a_closed_server_refuses_and_keeps_its_channels,
             a_shutdown_waits_for_closing_channels,

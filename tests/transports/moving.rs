@@ -110,11 +110,11 @@ fn a_move_to_the_wrong_kind_of_loop_comes_back() {
 }
 
 #[test]
-fn dropping_an_unregistered_channel_closes_it() {
+fn dropping_an_unregistered_channel_resets_it() {
     let (event_loop, (mut peer, socket)) = (NioEventLoop::new().unwrap(), socket_pair());
     let channel = ok(Bootstrap::new(&event_loop).adopt(socket));
     ok(event_loop.deregister(channel));
-    assert_eq!(read_all(&mut peer), b"");
+    assert_eq!(test_support::read_to_reset(&mut peer), b"");
 }
 
 #[test]

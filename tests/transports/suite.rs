@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use nio_loop::channel::transport::Transport;
+use nio_loop::executor_core::Unfinished;
 use nio_loop::prelude::*;
 use test_support::{
     Counter, DEADLINE, HOUR, MIB, Trace, at_rest, done, eventually, fail, ms, ok, pattern,
@@ -169,13 +170,15 @@ pub(crate) fn writes_from_many_threads_keep_their_order<G: Transport>(
     }
 }
 
-pub(crate) fn a_panic_closes_only_its_channel<G: Transport>(group: fn() -> G, address: &str) {
+pub(crate) fn a_panic_resets_only_its_channel<G: Transport>(group: fn() -> G, address: &str) {
     let bootstrap = ServerBootstrap::new(&group())
         .on_read(|cx, bytes| if bytes == b"bad" { fail("x") } else { cx.write(bytes) });
     let (server, channel, victim) = pair(bootstrap, &group(), address);
     let bystander = Peer::connect(&group(), &server);
     victim.send("bad");
-    assert_eq!(victim.receive_all(), b"");
+    victim.receive(0);
+    // A Unix socket has no reset.
+    assert_eq!(done(victim.channel.closed()).is_ok(), address.starts_with("unix:"));
     assert_matches!(done(channel.closed()), Err(ChannelError::Executor(Failure::Panicked(_))));
     bystander.ping();
 }
@@ -230,7 +233,8 @@ pub(crate) fn a_shutdown_ends_by_its_time_out<G: Transport>(group: fn() -> G, ad
     let servers = group();
     let (_server, channel, peer) = pair(echo(&servers), &group(), address);
     channel.write(pattern(32 * MIB)).unwrap();
-    ok(servers.shutdown_with(Grace::within(ms(20))));
+    let ended = done(servers.shutdown_with(Grace::within(ms(20))));
+    assert_matches!(ended, Err(Failure::Unfinished(Unfinished { channels: 1, tasks: 0 })));
     assert_matches!(done(channel.closed()), Err(ChannelError::ShutdownTimeout { unsent: 1.. }));
     assert_matches!(channel.write("late"), Err(ChannelError::Closed));
     drop(peer);

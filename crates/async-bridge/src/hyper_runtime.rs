@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use futures_lite::{AsyncBufRead, AsyncWrite};
 use hyper::rt;
 
-use crate::{ChannelStream, Sleep, sleep, spawn_local};
+use crate::time::time_limit;
+use crate::{ChannelStream, Sleep, spawn_local};
 
 /// hyper's executor and timer: the loop that it is used on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,7 +23,7 @@ impl<F: Future + 'static> rt::Executor<F> for HyperRuntime {
 
 impl rt::Timer for HyperRuntime {
     fn sleep(&self, delay: Duration) -> Pin<Box<dyn rt::Sleep>> {
-        Box::pin(sleep(delay))
+        Box::pin(time_limit(delay))
     }
 
     fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn rt::Sleep>> {

@@ -29,8 +29,11 @@
 //! Netty has no counterpart. Reading order: `spawn.rs`, `stream.rs`, `serve.rs`.
 #![forbid(unsafe_code)]
 
+mod dropped;
 #[cfg(feature = "hyper")]
 mod hyper_runtime;
+mod inbox;
+mod probe;
 mod serve;
 mod spawn;
 mod stream;

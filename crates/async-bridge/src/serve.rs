@@ -1,18 +1,29 @@
 //! Bootstraps whose channels are streams.
 
+use std::any::type_name;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{self, Poll, Waker};
 
-use channel::AbstractBootstrap;
 use channel::prelude::*;
-use executor_core::executor_name;
+use channel::{AbstractBootstrap, internal};
+use executor_core::{executor_name, guard};
 
-use crate::stream::Inbox;
-use crate::{ChannelStream, spawn_local};
+use crate::inbox::Inbox;
+use crate::probe::Probe;
+use crate::{ChannelStream, dropped, spawn_local};
 
 /// Gives a bootstrap an async function in the place of a handler.
 pub trait Serve {
-    /// Runs `serve` for each channel, on its loop, once it is active. If it returns an error or
-    /// panics, that is the reason the channel ends with.
+    /// Runs `serve` for each channel, on its loop, once it is active.
+    ///
+    /// The channel closes when the future has returned `Ok` and the stream has been dropped. If it
+    /// returns an error or panics, the peer gets what was written and then a reset, and that is the
+    /// reason the channel ends with.
+    ///
+    /// A shutdown waits for the future, unless that has answered its last input and waits only for
+    /// more.
     #[must_use]
     fn serve<F>(self, serve: impl Fn(ChannelStream) -> F + Send + Sync + 'static) -> Self
     where
@@ -27,11 +38,107 @@ impl<Role> Serve for AbstractBootstrap<Role> {
         let serve = Arc::new(serve);
         // The stream holds its own input back. A future that only writes, in reply or not, waits
         // too.
-        self.back_pressure(false).handler(move || Served(Inbox::default(), serve.clone()))
+        self.back_pressure(false).handler(move || {
+            // The stream and the future.
+            let owners = 2;
+            let (is_draining, task, probe) = Default::default();
+            let session = Session { inbox: Inbox::new(owners), is_draining, task, probe };
+            Served { inbox: session.inbox.clone(), session: Rc::new(session), serve: serve.clone() }
+        })
     }
 }
 
-struct Served<S>(Inbox, Arc<S>);
+/// The handler of a channel that a future serves.
+struct Served<S> {
+    inbox: Inbox,
+    session: Rc<Session>,
+    serve: Arc<S>,
+}
+
+/// What the handler and the future share.
+struct Session {
+    inbox: Inbox,
+    is_draining: Cell<bool>,
+    task: RefCell<Option<Waker>>,
+    /// From the future's latest poll, while the channel drains.
+    probe: RefCell<Option<Arc<Probe>>>,
+}
+
+impl Session {
+    async fn run<F>(self: Rc<Self>, channel: Channel, future: F)
+    where
+        F: Future<Output = Result<(), BoxError>>,
+    {
+        let mut future = std::pin::pin!(Some(future));
+        std::future::poll_fn(|cx| {
+            let (polled, streams) = dropped::collect(|| {
+                guard(type_name::<F>(), || {
+                    let running = future.as_mut().as_pin_mut().expect("it has not finished");
+                    let polled = self.poll(&channel, cx, |cx| running.poll(cx));
+                    if polled.is_ready() {
+                        // It may still own the stream.
+                        future.set(None);
+                    }
+                    polled
+                })
+            });
+            let polled =
+                polled.unwrap_or_else(|it| Poll::Ready(Err(ChannelError::from(it).into())));
+            match polled {
+                Poll::Pending => {
+                    streams.close();
+                    return Poll::Pending;
+                }
+                Poll::Ready(Ok(())) => {
+                    streams.close();
+                    self.inbox.release(&channel);
+                }
+                Poll::Ready(Err(error)) => self.fail(&channel, error),
+            }
+            self.task.take();
+            self.probe.take();
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    fn poll<R>(
+        &self,
+        channel: &Channel,
+        cx: &mut task::Context<'_>,
+        poll: impl FnOnce(&mut task::Context<'_>) -> R,
+    ) -> R {
+        if !self.is_draining.get() {
+            self.task.borrow_mut().get_or_insert_with(|| cx.waker().clone());
+            return poll(cx);
+        }
+        let (polled, probe) = Probe::poll(cx.waker(), poll);
+        self.probe.replace(Some(probe));
+        if self.waits_only_for_input() {
+            // Gives the channel a turn, in which it asks whether it is idle.
+            channel.execute(|_| ());
+        }
+        polled
+    }
+
+    fn waits_only_for_input(&self) -> bool {
+        let (input, probe) = (self.inbox.lock(), self.probe.borrow());
+        let waits = input.reader.as_ref().zip(probe.as_ref());
+        waits.is_some_and(|(reader, probe)| probe.waits_only_for(reader))
+            && !input.owner_closes_at_shutdown()
+    }
+
+    fn fail(&self, channel: &Channel, error: BoxError) {
+        // A channel that failed has logged its own reason, which is the cause of this one. And a
+        // drain ends an idle future by failing its read.
+        if !matches!(channel.closed().result(), Some(Ok(()))) {
+            channel.reset_with(error);
+        } else if !self.is_draining.get() {
+            let (executor, error) = (executor_name(), error.to_string());
+            tracing::warn!(executor, channel = %channel.id(), ?error, "a future failed after its channel had closed");
+        }
+    }
+}
 
 impl<F, S> ChannelHandler for Served<S>
 where
@@ -39,37 +146,35 @@ where
     F: Future<Output = Result<(), BoxError>> + 'static,
 {
     fn on_active(&mut self, cx: &mut Context<'_>) {
-        let channel = cx.channel();
-        spawn_local(self.1(ChannelStream::new(channel.clone(), self.0.clone()))).on_complete(
-            move |outcome| match outcome {
-                // A channel that failed has logged its own reason, which is the cause of this one.
-                Ok(Err(error)) if matches!(channel.closed().result(), Some(Ok(()))) => {
-                    let (executor, error) = (executor_name(), error.to_string());
-                    tracing::warn!(executor, channel = %channel.id(), ?error, "a future failed after its channel had closed");
-                }
-                Ok(Err(error)) => channel.execute(|cx| cx.fail(error)),
-                Err(panic @ Failure::Panicked(_)) => {
-                    channel.execute(|cx| cx.fail(ChannelError::from(panic)))
-                }
-                Ok(Ok(())) | Err(_) => {}
-            },
-        );
+        let future = (self.serve)(ChannelStream::new(cx.channel(), self.inbox.clone()));
+        spawn_local(self.session.clone().run(cx.channel(), future));
     }
 
     fn on_read(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
-        self.0.on_read(cx, bytes);
+        self.inbox.on_read(cx, bytes);
     }
 
     fn on_input_closed(&mut self, cx: &mut Context<'_>, unread: &[u8]) {
-        self.0.on_input_closed(cx, unread);
+        self.inbox.on_input_closed(cx, unread);
     }
 
     fn on_shutdown(&mut self, cx: &mut Context<'_>) {
-        self.0.on_shutdown(cx);
+        self.inbox.begin_shutdown();
+        self.session.is_draining.set(true);
+        if let Some(task) = self.session.task.take() {
+            task.wake();
+        }
+        internal::close_when_idle(cx);
+    }
+
+    fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
+        self.session.waits_only_for_input()
+            && !internal::may_still_answer(cx, 0)
+            && !internal::is_receiving_bulk(cx)
     }
 
     fn on_inactive(&mut self, cx: &mut Context<'_>, reason: &CloseReason) {
-        self.0.on_inactive(cx, reason);
+        self.inbox.on_inactive(cx, reason);
     }
 }
 
@@ -81,7 +186,7 @@ pub trait ConnectStream {
 
 impl ConnectStream for Bootstrap {
     fn connect_stream(&self, address: impl ToAddress) -> ChannelPromise<ChannelStream> {
-        let inbox = Inbox::default();
+        let inbox = Inbox::new(1);
         let handler = inbox.clone();
         self.clone()
             .movable_handler(move || handler.clone())

@@ -1,6 +1,6 @@
 //! Futures as tasks of a loop.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -13,10 +13,15 @@ use channel::prelude::*;
 use executor_core::guard;
 use slab::Slab;
 
+use crate::dropped;
+
 /// Runs `future` on the calling loop, and promises its output.
 ///
 /// A panic fails the promise. Cancelling the promise drops the future, and so does the end of the
 /// loop, which does not wait for it. Off a loop, the promise fails at once.
+///
+/// In those three cases, the [streams](crate::ChannelStream) that it has are reset. So they are if
+/// it returns the error of a `Result<(), BoxError>`, `Result<(), ChannelError>` or `io::Result<()>`.
 pub fn spawn_local<T: Send + 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
     let Some(here) = LocalLoop::current() else {
         return Promise::failed(Failure::other(
@@ -128,14 +133,25 @@ impl<F: Future<Output: Send + 'static>> Future for Spawned<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { future, completer, .. } = self.get_mut();
-        let Some(future) = future.as_mut().filter(|_| !completer.is_cancelled()) else {
+        let Some(running) = future.as_mut().filter(|_| !completer.is_cancelled()) else {
             return Poll::Ready(());
         };
-        let outcome = match guard(type_name::<F>(), || future.as_mut().poll(cx)) {
-            Ok(Poll::Pending) => return Poll::Pending,
+        let (polled, streams) =
+            dropped::collect(|| guard(type_name::<F>(), || running.as_mut().poll(cx)));
+        let outcome = match polled {
+            Ok(Poll::Pending) => {
+                streams.close();
+                return Poll::Pending;
+            }
             Ok(Poll::Ready(value)) => Ok(value),
             Err(panic) => Err(panic.into()),
         };
+        // A finished future may still own streams.
+        let (_, last_streams) = dropped::collect(|| guard(type_name::<F>(), || *future = None));
+        if outcome.as_ref().is_ok_and(|value| !is_error(value)) {
+            streams.close();
+            last_streams.close();
+        }
         let _ = guard(type_name::<F>(), || completer.complete(outcome));
         Poll::Ready(())
     }
@@ -143,7 +159,15 @@ impl<F: Future<Output: Send + 'static>> Future for Spawned<F> {
 
 impl<F: Future<Output: Send + 'static>> Drop for Spawned<F> {
     fn drop(&mut self) {
-        let _ = guard(type_name::<F>(), || self.future = None);
+        let _cancelled = dropped::collect(|| guard(type_name::<F>(), || self.future = None));
         let _waker = self.live.borrow_mut().remove(self.key);
     }
+}
+
+/// A future's output can be of any type, so only the usual ones are known.
+fn is_error(output: &dyn Any) -> bool {
+    fn is_err<E: 'static>(output: &dyn Any) -> bool {
+        output.downcast_ref::<Result<(), E>>().is_some_and(Result::is_err)
+    }
+    is_err::<BoxError>(output) || is_err::<ChannelError>(output) || is_err::<std::io::Error>(output)
 }

@@ -2,15 +2,16 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{self, Poll, Waker, ready};
+use std::task::{self, Poll, ready};
 use std::{fmt, mem};
 
+use channel::internal;
 use channel::prelude::*;
 use futures_lite::{AsyncBufRead, AsyncRead, AsyncWrite};
 
-/// The channel pauses when this much waits to be read.
-const READ_AHEAD: usize = 64 * 1024;
+use crate::dropped;
+use crate::inbox::{Inbox, READ_AHEAD};
+
 /// A stream that is waiting for input keeps buffers of up to this size.
 const KEPT_CAPACITY: usize = 4096;
 /// One write takes no more, so that a huge one is not copied ahead of the peer.
@@ -18,8 +19,12 @@ const LARGEST_WRITE: usize = 256 * 1024;
 
 /// A channel to read and write with `await`, through the `futures-io` traits.
 ///
-/// Writes flush themselves, and wait while the channel is unwritable. `close` ends the output.
-/// Dropping the stream closes the channel, after what was written has been sent.
+/// Writes flush themselves, and wait while the channel is unwritable. `flush` waits until the system
+/// has what was written, and `close` until it has the end of the output too. Both fail if the
+/// channel has.
+///
+/// Dropping the stream closes the channel, after what was written. If the future that drops it
+/// panics, is cancelled or fails, the peer gets those bytes and then a reset.
 pub struct ChannelStream {
     channel: Channel,
     inbox: Inbox,
@@ -27,24 +32,24 @@ pub struct ChannelStream {
     buffer: Vec<u8>,
     position: usize,
     writable: Option<ChannelPromise>,
-}
-
-/// What the channel's handler passes to the stream.
-#[derive(Clone, Default)]
-pub(crate) struct Inbox(Arc<Mutex<Input>>);
-
-#[derive(Default)]
-struct Input {
-    bytes: Vec<u8>,
-    end: Option<Result<(), ChannelError>>,
-    reader: Option<Waker>,
-    /// Set once the stream's owner has taken charge of closing at a shutdown.
-    shutdown: Option<(Completer<()>, Promise<()>)>,
+    /// Something has been written that `flushing` does not cover.
+    needs_flush: bool,
+    flushing: Option<ChannelPromise>,
+    has_closed: bool,
 }
 
 impl ChannelStream {
     pub(crate) fn new(channel: Channel, inbox: Inbox) -> Self {
-        Self { channel, inbox, buffer: Vec::new(), position: 0, writable: None }
+        Self {
+            channel,
+            inbox,
+            buffer: Vec::new(),
+            position: 0,
+            writable: None,
+            needs_flush: false,
+            flushing: None,
+            has_closed: false,
+        }
     }
 
     /// The channel underneath.
@@ -52,11 +57,24 @@ impl ChannelStream {
         &self.channel
     }
 
-    /// Completes when the loop begins to shut down. From this call on, a shutdown no longer closes
-    /// the channel: it waits, up to its time-out, for the stream to be dropped. So a future can
-    /// finish the reply that it is working on, though without the loop's timers.
+    /// Completes when the loop begins to shut down, or the server to drain. From this call on, that
+    /// no longer closes the channel: it waits, up to its time-out, for the stream to be dropped.
+    ///
+    /// For a protocol that says goodbye, or a future that always waits for more than its next
+    /// request. A stream that we connected is told once the accepted ones have finished.
     pub fn shutting_down(&self) -> Promise<()> {
-        self.inbox.lock().shutdown.get_or_insert_with(Promise::pending).1.clone().uncancellable()
+        self.inbox.shutting_down()
+    }
+
+    /// `None` if the system has everything already.
+    fn begin_flush(&self) -> Option<ChannelPromise> {
+        if internal::flush_now(&self.channel) {
+            return None;
+        }
+        let flushed = self.channel.flushed();
+        // An output that has been closed takes no more promises, but its end covers everything.
+        let is_refused = matches!(flushed.result(), Some(Err(_)));
+        Some(if is_refused { self.channel.shutdown_output() } else { flushed })
     }
 
     fn poll_room(&mut self, cx: &mut task::Context<'_>) -> Poll<io::Result<()>> {
@@ -127,6 +145,8 @@ impl AsyncWrite for ChannelStream {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_room(cx))?;
+        self.needs_flush = true;
+        self.inbox.set_sending(true);
         let mut written = 0;
         for slice in slices {
             let part = &slice[..slice.len().min(LARGEST_WRITE - written)];
@@ -139,20 +159,32 @@ impl AsyncWrite for ChannelStream {
         Poll::Ready(Ok(written))
     }
 
-    /// There is nothing to do. To wait until the system has the bytes, await [`Channel::flushed`].
-    fn poll_flush(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        if mem::take(&mut self.needs_flush) {
+            self.flushing = self.begin_flush();
+        }
+        let outcome = match &mut self.flushing {
+            Some(flushing) => ready!(Pin::new(flushing).poll(cx)),
+            None => self.inbox.lock().failure.clone().map_or(Ok(()), Err),
+        };
+        self.flushing = None;
+        self.needs_flush = outcome.is_err();
+        Poll::Ready(outcome.map_err(to_io))
     }
 
-    fn poll_close(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
-        self.channel.shutdown_output();
-        Poll::Ready(Ok(()))
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        if !mem::replace(&mut self.has_closed, true) {
+            self.inbox.set_sending(false);
+            self.needs_flush = false;
+            self.flushing = Some(self.channel.shutdown_output());
+        }
+        self.poll_flush(cx)
     }
 }
 
 impl Drop for ChannelStream {
     fn drop(&mut self) {
-        self.channel.close();
+        dropped::stream_was_dropped(self.channel.clone(), self.inbox.clone());
     }
 }
 
@@ -162,53 +194,11 @@ impl fmt::Debug for ChannelStream {
     }
 }
 
-impl Inbox {
-    fn update<R>(&self, change: impl FnOnce(&mut Input) -> R) -> R {
-        let mut input = self.lock();
-        let (outcome, reader) = (change(&mut input), input.reader.take());
-        drop(input);
-        reader.into_iter().for_each(Waker::wake);
-        outcome
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Input> {
-        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-    }
-}
-
-impl ChannelHandler for Inbox {
-    fn on_read(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
-        let waiting = self.update(|input| {
-            input.bytes.extend_from_slice(bytes);
-            input.bytes.len()
-        });
-        if waiting >= READ_AHEAD {
-            cx.hold_input(true);
-        }
-    }
-
-    fn on_input_closed(&mut self, _: &mut Context<'_>, _: &[u8]) {
-        self.update(|input| input.end = Some(Ok(())));
-    }
-
-    fn on_shutdown(&mut self, cx: &mut Context<'_>) {
-        let Some((completer, signal)) = self.lock().shutdown.take() else { return cx.close() };
-        completer.succeed(());
-        self.lock().shutdown = Some((completer, signal));
-    }
-
-    /// Only the peer's own end of input reads as a clean one.
-    fn on_inactive(&mut self, cx: &mut Context<'_>, reason: &CloseReason) {
-        cx.log_failure(reason);
-        self.update(|input| {
-            _ = input
-                .end
-                .get_or_insert(Err(reason.error().cloned().unwrap_or(ChannelError::Closed)))
-        });
-    }
-}
-
 fn to_io(error: ChannelError) -> io::Error {
-    let closed = matches!(error, ChannelError::Closed).then_some(ErrorKind::NotConnected);
-    io::Error::new(error.io_kind().or(closed).unwrap_or(ErrorKind::Other), error)
+    let kind = match error {
+        ChannelError::Closed => ErrorKind::NotConnected,
+        ChannelError::Aborted => ErrorKind::ConnectionAborted,
+        _ => error.io_kind().unwrap_or(ErrorKind::Other),
+    };
+    io::Error::new(kind, error)
 }

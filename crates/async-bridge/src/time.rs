@@ -6,16 +6,26 @@ use std::time::Duration;
 
 use channel::prelude::*;
 
-/// Completes `delay` from now, and never sooner. A shutdown cancels its timer.
+use crate::{dropped, probe};
+
+/// Completes `delay` from now, and never sooner. A shutdown cancels its timer once the loop's
+/// channels have ended.
 ///
 /// # Panics
 ///
 /// If it is called, or polled, off an executor.
 pub fn sleep(delay: Duration) -> Sleep {
-    Sleep { deadline: here().now() + delay, timer: None }
+    Sleep { deadline: here().now() + delay, timer: None, is_time_limit: false }
 }
 
-/// Runs `future` for up to `limit`, and then drops it.
+/// A sleep that only limits some other wait. A shutdown does not take it for work in progress.
+pub(crate) fn time_limit(limit: Duration) -> Sleep {
+    let mut sleep = sleep(limit);
+    sleep.is_time_limit = true;
+    sleep
+}
+
+/// Runs `future` for up to `limit`, and then drops it. That resets the streams that it owns.
 ///
 /// # Errors
 ///
@@ -25,11 +35,17 @@ pub fn sleep(delay: Duration) -> Sleep {
 ///
 /// As for [`sleep`].
 pub async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Failure> {
+    let mut future = std::pin::pin!(Some(future));
     let expiry = async {
-        sleep(limit).await;
+        time_limit(limit).await;
         Err(Failure::TimedOut(limit))
     };
-    futures_lite::future::or(async { Ok(future.await) }, expiry).await
+    let running = future.as_mut().as_pin_mut().expect("it has just been put there");
+    let outcome = futures_lite::future::or(async { Ok(running.await) }, expiry).await;
+    if outcome.is_err() {
+        let _cancelled = dropped::collect(|| future.set(None));
+    }
+    outcome
 }
 
 /// The future of [`sleep`]. Dropping it on its loop cancels its timer.
@@ -39,6 +55,7 @@ pub struct Sleep {
     deadline: Time,
     /// Set by a poll, with the waker that it will call.
     timer: Option<(TimerId, Waker)>,
+    is_time_limit: bool,
 }
 
 impl Future for Sleep {
@@ -49,11 +66,13 @@ impl Future for Sleep {
         if timers.now() >= self.deadline {
             return Poll::Ready(());
         }
-        if !self.timer.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
+        let uncounted = if self.is_time_limit { probe::uncounted(cx.waker()) } else { None };
+        let waker = uncounted.as_ref().unwrap_or(cx.waker());
+        if !self.timer.as_ref().is_some_and(|(_, set)| set.will_wake(waker)) {
             self.cancel();
-            let waker = cx.waker().clone();
+            let for_timer = waker.clone();
             self.timer =
-                Some((timers.schedule_at(self.deadline, || waker.wake()), cx.waker().clone()));
+                Some((timers.schedule_at(self.deadline, || for_timer.wake()), waker.clone()));
         }
         Poll::Pending
     }

@@ -12,13 +12,13 @@ use std::time::Duration;
 use event_loop::{EventLoopGroup, LocalLoop, Register, RegisterError, Registrable};
 use executor_core::{NewPromise, Promise, executor_name};
 use scheduled::TimerId;
-use single_thread::{Owner, ShutdownPhase};
+use single_thread::{DrainHold, Owner, ShutdownPhase};
 
 use crate::admission::{Admission, Seat};
 use crate::bootstrap::Recipe;
-use crate::connection::{self, State};
+use crate::connection::{self, OwnedSocket, State};
 use crate::error::ChannelCompleter;
-use crate::transport::{Endpoint, Listener, Readiness, Residence, Socket, StopSignal};
+use crate::transport::{Endpoint, Listener, Readiness, Residence, StopSignal};
 use crate::{Address, ChannelError, ChannelPromise};
 
 /// Netty: `maxMessagesPerRead` of a server channel.
@@ -36,6 +36,12 @@ pub struct Server {
     address: Address,
     stop: StopSignal,
     closed: ChannelPromise,
+    admission: Arc<Admission>,
+    /// The boss and the workers.
+    #[cfg(feature = "signals")]
+    pub(crate) groups: [Arc<dyn EventLoopGroup>; 2],
+    #[cfg(feature = "signals")]
+    pub(crate) drain_timeout: Duration,
     _owners: [Option<Owner>; 2],
 }
 
@@ -43,11 +49,12 @@ impl Server {
     pub(crate) fn start(
         listener: Box<dyn Listener>,
         address: Address,
-        boss: &dyn EventLoopGroup,
-        workers: Arc<dyn EventLoopGroup>,
+        groups: [Arc<dyn EventLoopGroup>; 2],
         recipe: Arc<Recipe>,
         owners: [Option<Owner>; 2],
     ) -> Result<Self, ChannelError> {
+        let (boss, workers) = (&*groups[0], groups[1].clone());
+        let admission = Admission::new(recipe.config.max_connections);
         let boss_loop = boss.next_loop().ok();
         let (completer, closed) = boss_loop.map_or_else(Promise::pending, |it| it.new_promise());
         let stop = StopSignal::default();
@@ -55,8 +62,8 @@ impl Server {
             listener,
             address: address.clone(),
             workers,
-            admission: recipe.config.max_connections.map(Admission::new),
-            recipe,
+            admission: admission.clone(),
+            recipe: recipe.clone(),
             stop: stop.clone(),
             completer,
         };
@@ -64,7 +71,17 @@ impl Server {
         if let Some(Err(error)) = registered.result() {
             return Err(error.into());
         }
-        Ok(Self { address, stop, closed: closed.uncancellable(), _owners: owners })
+        Ok(Self {
+            address,
+            stop,
+            closed: closed.uncancellable(),
+            admission,
+            #[cfg(feature = "signals")]
+            groups,
+            #[cfg(feature = "signals")]
+            drain_timeout: recipe.config.drain_timeout,
+            _owners: owners,
+        })
     }
 
     /// Where it listens, with the port that the system chose for port 0.
@@ -77,6 +94,17 @@ impl Server {
     pub fn close(&self) -> ChannelPromise {
         self.stop.raise();
         self.closed()
+    }
+
+    /// Stops listening, tells the accepted channels as a shutdown would, and promises that all of
+    /// them have ended. The loops and their other channels go on.
+    ///
+    /// A channel that has not finished by the
+    /// [`drain_timeout`](crate::ServerBootstrap::drain_timeout) is reset. The promise then fails with
+    /// [`Failure::Unfinished`](executor_core::Failure::Unfinished), which has the count.
+    pub fn drain(&self) -> ChannelPromise {
+        let admission = self.admission.clone();
+        self.close().and_then(move |()| admission.drain()).uncancellable()
     }
 
     /// Completes when it has stopped listening: after [`close`](Self::close), or at shutdown.
@@ -98,7 +126,7 @@ struct Door {
     address: Address,
     workers: Arc<dyn EventLoopGroup>,
     recipe: Arc<Recipe>,
-    admission: Option<Arc<Admission>>,
+    admission: Arc<Admission>,
     stop: StopSignal,
     completer: ChannelCompleter,
 }
@@ -116,7 +144,8 @@ impl Registrable for Door {
         tracing::debug!(executor = executor_name(), address = %self.address, "listening");
         let acceptor = Residence::admit(event_loop, |home| {
             self.stop.set_waker(home.waker());
-            Acceptor { home, door: RefCell::new(Some(self)), pause: RefCell::default() }
+            let hold = RefCell::new(Some(event_loop.local().hold_drain()));
+            Acceptor { home, door: RefCell::new(Some(self)), pause: RefCell::default(), hold }
         });
         acceptor.attach_listener()
     }
@@ -132,6 +161,8 @@ struct Acceptor {
     home: Residence,
     door: RefCell<Option<Box<Door>>>,
     pause: RefCell<Pause>,
+    /// Shared with each connection on its way to a worker, so that a shutdown waits for that too.
+    hold: RefCell<Option<DrainHold>>,
 }
 
 #[derive(Default)]
@@ -170,12 +201,15 @@ impl Acceptor {
     fn accept_one(&self) -> io::Result<bool> {
         let mut door = self.door.borrow_mut();
         let door = door.as_mut().ok_or(ErrorKind::WouldBlock)?;
-        let seat = match door.admission.as_ref().map(|it| it.take_seat(|| self.home.waker())) {
-            Some(None) => return Ok(false),
-            seat => seat.flatten(),
-        };
+        let Some(seat) = door.admission.take_seat(|| self.home.waker()) else { return Ok(false) };
         let (socket, peer) = door.listener.accept(door.recipe.config.wrap_stream)?;
-        door.workers.register(Arrival { socket, peer, seat, recipe: door.recipe.clone() });
+        door.workers.register(Arrival {
+            socket: OwnedSocket::new(socket),
+            peer,
+            seat,
+            recipe: door.recipe.clone(),
+            _hold: self.hold.borrow().clone(),
+        });
         Ok(true)
     }
 
@@ -214,6 +248,7 @@ impl Acceptor {
         }
         door.listener.detach(self.home.event_loop());
         self.home.leave();
+        self.hold.take();
         door.shut(outcome);
     }
 }
@@ -243,25 +278,26 @@ impl Endpoint for Acceptor {
 
 /// An accepted connection on its way to a worker.
 struct Arrival {
-    socket: Box<dyn Socket>,
+    socket: OwnedSocket,
     peer: Option<SocketAddr>,
-    seat: Option<Seat>,
+    seat: Seat,
     recipe: Arc<Recipe>,
+    _hold: Option<DrainHold>,
 }
 
 impl Registrable for Arrival {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        let Self { socket, peer, seat, recipe } = *self;
+        let Self { socket, peer, seat, recipe, _hold } = *self;
         let stages = recipe
             .stages()
             .inspect_err(|error| tracing::warn!(executor = executor_name(), %error, ?peer, "cannot build a byte stage"));
         let stages = stages.map_err(|error| RegisterError::Other(Arc::new(error)))?;
         let mut state = State::connected(recipe.config.clone(), stages, socket, peer);
-        state.seat = seat;
+        state.seat = Some(seat);
         connection::settle_in(state, (recipe.handler)(), event_loop).map(drop)
     }
 
     fn refused(self: Box<Self>, error: &RegisterError) {
-        tracing::warn!(executor = executor_name(), %error, peer = ?self.peer, "closed a connection that no loop would take");
+        tracing::warn!(executor = executor_name(), %error, peer = ?self.peer, "reset a connection that no loop would take");
     }
 }

@@ -1,33 +1,70 @@
-//! A server's limit on its open connections.
+//! The connections that a server has open: its limit on them, and its drain.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
+
+use executor_core::{Promise, Unfinished};
+
+use crate::ChannelPromise;
+use crate::connection::Connection;
+use crate::doorbell::Porch;
+use crate::error::ChannelCompleter;
 
 pub(crate) struct Admission(Mutex<Seats>);
 
+#[derive(Default)]
 struct Seats {
-    free: usize,
+    taken: usize,
+    limit: Option<usize>,
     /// The acceptor, if it has found no seat.
     waiting: Option<Waker>,
+    /// The loops that have had one of the connections, by address. A drain asks each of them, so
+    /// that a connection needs no entry of its own.
+    loops: HashMap<usize, Weak<Porch>>,
+    drain: Option<Drain>,
 }
 
-/// One connection's share of the limit, until it is dropped.
+struct Drain {
+    completer: Option<ChannelCompleter>,
+    promise: ChannelPromise,
+    cut: usize,
+}
+
+/// One connection's place among those of its server, until it is dropped.
 pub(crate) struct Seat(Arc<Admission>);
 
 impl Admission {
-    pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Seats { free: limit, waiting: None })))
+    pub(crate) fn new(limit: Option<usize>) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Seats { limit, ..Seats::default() })))
     }
 
     /// A seat. If there is none, `acceptor` is woken when there is.
     pub(crate) fn take_seat(self: &Arc<Self>, acceptor: impl FnOnce() -> Waker) -> Option<Seat> {
         let mut seats = self.lock();
-        let Some(free) = seats.free.checked_sub(1) else {
+        if seats.limit == Some(seats.taken) {
             seats.waiting.get_or_insert_with(acceptor);
             return None;
-        };
-        seats.free = free;
+        }
+        seats.taken += 1;
         Some(Seat(self.clone()))
+    }
+
+    /// Tells the connections to finish, and promises that all have. No more may be accepted.
+    pub(crate) fn drain(&self) -> ChannelPromise {
+        let mut seats = self.lock();
+        if let Some(drain) = &seats.drain {
+            return drain.promise.clone();
+        }
+        let (completer, promise) = Promise::pending();
+        let promise = promise.uncancellable();
+        seats.drain = Some(Drain { completer: Some(completer), promise: promise.clone(), cut: 0 });
+        let loops = std::mem::take(&mut seats.loops);
+        complete_if_drained(seats);
+        for porch in loops.values().filter_map(Weak::upgrade) {
+            porch.run_on_loop(Connection::follow_server_drains);
+        }
+        promise
     }
 
     fn lock(&self) -> MutexGuard<'_, Seats> {
@@ -35,12 +72,46 @@ impl Admission {
     }
 }
 
+impl Seat {
+    /// A connection calls this when it joins a loop, and asks `is_draining` afterwards.
+    pub(crate) fn note_loop(&self, porch: &Arc<Porch>) {
+        let loops = &mut self.0.lock().loops;
+        // Only before the table grows, since a group with a loop for each channel has many.
+        if loops.len() == loops.capacity() {
+            loops.retain(|_, porch| porch.strong_count() > 0);
+        }
+        loops.entry(Arc::as_ptr(porch).addr()).or_insert_with(|| Arc::downgrade(porch));
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.0.lock().drain.is_some()
+    }
+
+    pub(crate) fn report_cut(&self) {
+        if let Some(drain) = &mut self.0.lock().drain {
+            drain.cut += 1;
+        }
+    }
+}
+
 impl Drop for Seat {
     fn drop(&mut self) {
         let mut seats = self.0.lock();
-        seats.free += 1;
-        let waiting = seats.waiting.take();
+        seats.taken -= 1;
+        let acceptor = seats.waiting.take();
+        complete_if_drained(seats);
+        if let Some(acceptor) = acceptor {
+            acceptor.wake();
+        }
+    }
+}
+
+fn complete_if_drained(mut seats: MutexGuard<'_, Seats>) {
+    if let Seats { taken: 0, drain: Some(drain), .. } = &mut *seats
+        && let Some(completer) = drain.completer.take()
+    {
+        let outcome = Unfinished { channels: drain.cut, tasks: 0 }.into_result();
         drop(seats);
-        waiting.into_iter().for_each(Waker::wake);
+        let _ = completer.complete(outcome.map_err(Into::into));
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use executor_core::Grace;
+
 use crate::transport::WrapStream;
 use crate::transport::os::SocketOptions;
 use crate::{ChannelError, Resolver, resolve};
@@ -22,6 +24,8 @@ pub(crate) struct Config {
     pub(crate) high_water_mark: usize,
     pub(crate) hard_cap: usize,
     pub(crate) max_connections: Option<usize>,
+    /// A server's channel, which answers requests. A shutdown waits for those first.
+    pub(crate) is_accepted: bool,
     pub(crate) back_pressure: bool,
     pub(crate) start_paused: bool,
     pub(crate) max_unread: usize,
@@ -30,19 +34,21 @@ pub(crate) struct Config {
     pub(crate) stall_timeout: Duration,
     pub(crate) close_linger: Duration,
     pub(crate) connect_timeout: Duration,
+    pub(crate) drain_timeout: Duration,
     pub(crate) socket: SocketOptions,
     pub(crate) resolver: Arc<dyn Resolver>,
     pub(crate) wrap_stream: WrapStream,
 }
 
 impl Config {
-    pub(crate) fn new(wrap_stream: WrapStream, back_pressure: bool) -> Self {
+    pub(crate) fn new(wrap_stream: WrapStream, is_accepted: bool) -> Self {
         Self {
             low_water_mark: WATER_MARKS.0,
             high_water_mark: WATER_MARKS.1,
             max_connections: None,
             hard_cap: 64 * MIB,
-            back_pressure,
+            is_accepted,
+            back_pressure: is_accepted,
             start_paused: false,
             max_unread: 64 * MIB,
             max_read_size: READ_BUFFER,
@@ -50,6 +56,7 @@ impl Config {
             stall_timeout: Duration::from_secs(30),
             close_linger: Duration::from_secs(2),
             connect_timeout: Duration::from_secs(30),
+            drain_timeout: Grace::NO_QUIET_PERIOD.timeout(),
             socket: SocketOptions::default(),
             resolver: Arc::new(resolve::system),
             wrap_stream,

@@ -29,6 +29,17 @@ impl Porch {
         Arc::new(Self { event_loop: event_loop.event_loop().to_loop(), rings: Mutex::default() })
     }
 
+    /// Runs `task` at the end of the loop's iteration.
+    pub(crate) fn run_on_loop(&self, task: fn(&Hub)) {
+        let task = Task::new(move || {
+            if let Some(hub) = LocalLoop::current().and_then(|here| here.stored::<Hub>()) {
+                task(&hub);
+            }
+        });
+        // A loop that refuses has ended its channels, or is about to.
+        let _ = self.event_loop.execute_tail_task(task, Urgency::Forced);
+    }
+
     pub(crate) fn rings(&self) -> MutexGuard<'_, Vec<(usize, Readiness)>> {
         self.rings.lock().expect("no user code runs under this lock")
     }
@@ -51,15 +62,7 @@ impl Doorbell {
             return;
         }
         drop(rings);
-        let answer = Task::new(|| {
-            if let Some(hub) =
-                LocalLoop::current().and_then(|event_loop| event_loop.stored::<Hub>())
-            {
-                hub.answer_rings();
-            }
-        });
-        // A loop that refuses has ended its channels, or is about to.
-        let _ = self.event_loop().execute_tail_task(answer, Urgency::Forced);
+        self.porch.run_on_loop(Hub::answer_rings);
     }
 }
 

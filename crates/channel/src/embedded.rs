@@ -10,8 +10,9 @@ use scheduled::ManualClock;
 use single_thread::{Runner, SingleThreadEventExecutor};
 
 use crate::config::Config;
-use crate::connection::{self, Connection, State};
+use crate::connection::{self, Connection, OwnedSocket, State};
 use crate::handler::Handler;
+use crate::internal::Observer;
 use crate::transport::{Pipe, Socket, Transport};
 use crate::{
     AbstractBootstrap, Address, Channel, ChannelError, ChannelHandler, CloseReason, Context,
@@ -43,9 +44,10 @@ use crate::{
 /// ```
 pub struct EmbeddedChannel {
     connection: Rc<Connection>,
-    handle: Channel,
+    handle: Observer,
     peer: Pipe,
-    peer_saw_end: bool,
+    /// The first end that the peer has read: a clean one, or an error.
+    peer_saw: Option<Result<(), ErrorKind>>,
     clock: ManualClock,
     runner: Runner,
     _event_loop: DefaultEventLoop,
@@ -108,8 +110,9 @@ impl EmbeddedChannel {
         loop {
             match self.peer.read(&mut buffer) {
                 Ok(count @ 1..) => bytes.extend_from_slice(&buffer[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 end => {
-                    self.peer_saw_end |= end.is_ok();
+                    self.peer_saw.get_or_insert(end.map(drop).map_err(|error| error.kind()));
                     break;
                 }
             }
@@ -118,9 +121,14 @@ impl EmbeddedChannel {
         bytes
     }
 
-    /// Whether [`read_outbound`](Self::read_outbound) has come to the end of the channel's output.
+    /// Whether [`read_outbound`](Self::read_outbound) has come to a clean end of the channel's output.
     pub fn output_ended(&self) -> bool {
-        self.peer_saw_end
+        self.peer_saw == Some(Ok(()))
+    }
+
+    /// Whether it has come to a reset instead.
+    pub fn output_was_reset(&self) -> bool {
+        self.peer_saw == Some(Err(ErrorKind::ConnectionReset))
     }
 
     /// Lets only `bytes` wait for the peer to read them; the rest stay queued. Zero is a peer that
@@ -171,13 +179,13 @@ impl EmbeddedChannel {
 
     /// A handle, as another thread would have.
     pub fn channel(&self) -> &Channel {
-        &self.handle
+        self.handle.channel()
     }
 
     /// Why the channel ended, if it has. A close waits up to 2 s for
     /// [`close_input`](Self::close_input).
     pub fn close_reason(&self) -> Option<CloseReason> {
-        self.handle.mailbox.close_reason()
+        self.channel().mailbox.close_reason()
     }
 
     fn start(
@@ -190,9 +198,13 @@ impl EmbeddedChannel {
         let mut runner = event_loop.runner().expect("the loop is new");
 
         let (socket, peer) = Pipe::pair(Address::Local("embedded".into()), usize::MAX);
-        let mut state =
-            State::connected(recipe.config.clone(), recipe.stages()?, Box::new(socket), None);
-        let handle = Channel::new(state.make_mailbox(), None);
+        let mut state = State::connected(
+            recipe.config.clone(),
+            recipe.stages()?,
+            OwnedSocket::new(Box::new(socket)),
+            None,
+        );
+        let handle = Observer::new(&Channel::new(state.make_mailbox(), None));
         let connection = runner.enter(|_| {
             let here = LocalLoop::current().expect("the loop has been entered");
             connection::settle_in(state, handler.unwrap_or_else(|| (recipe.handler)()), &here)
@@ -202,7 +214,7 @@ impl EmbeddedChannel {
             connection,
             handle,
             peer,
-            peer_saw_end: false,
+            peer_saw: None,
             clock,
             runner,
             _event_loop: event_loop,
@@ -212,6 +224,6 @@ impl EmbeddedChannel {
 
 impl fmt::Debug for EmbeddedChannel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("EmbeddedChannel").field(&self.handle.id()).finish()
+        f.debug_tuple("EmbeddedChannel").field(&self.channel().id()).finish()
     }
 }

@@ -28,6 +28,9 @@ pub enum ChannelError {
     #[doc(alias = "ClosedChannelException")]
     #[error("the channel is closed")]
     Closed,
+    /// The channel was aborted, so a close could not deliver what was queued.
+    #[error("the channel was aborted")]
+    Aborted,
     /// More than the hard cap is queued already. While the whole loop has
     /// [too much queued](event_loop::LoopSettings::max_queued_bytes), the cap is at most 64 KiB.
     #[error("more than {cap} bytes are queued already; wait for `writable`")]
@@ -87,8 +90,8 @@ pub enum ChannelError {
         /// What this channel had queued.
         unsent: usize,
     },
-    /// The loop's shutdown ran out of time before the channel had closed.
-    #[error("the loop shut down before the channel had closed, with {unsent} bytes undelivered")]
+    /// A shutdown, or a server's drain, ran out of time before the channel had closed.
+    #[error("the shutdown ended before the channel had closed, with {unsent} bytes undelivered")]
     ShutdownTimeout {
         /// What was queued, here and in the kernel.
         unsent: usize,
@@ -158,7 +161,7 @@ pub enum CloseReason {
     Closed,
     /// The peer ended its output, and everything written was sent.
     PeerClosed,
-    /// The loop shut down, and everything written was sent.
+    /// The loop shut down or the server drained, and everything written was sent.
     Shutdown,
     /// This side aborted it, discarding what was queued.
     Aborted,
@@ -173,6 +176,11 @@ impl CloseReason {
             Self::Failed(error) => Some(error),
             _ => None,
         }
+    }
+
+    /// Whether everything written was sent.
+    pub(crate) fn is_clean(&self) -> bool {
+        !matches!(self, Self::Aborted | Self::Failed(_))
     }
 
     /// What an operation that the end cut short fails with.

@@ -14,8 +14,8 @@ use executor_core::Culprit;
 use single_thread::Owner;
 
 use crate::connection::{self, Event};
-use crate::mailbox::{Mailbox, Milestone};
-use crate::{Batch, ChannelError, ChannelPromise, CloseReason, Context, RefusedWrite};
+use crate::mailbox::{Mailbox, Milestone, Mover};
+use crate::{Batch, ChannelError, ChannelPromise, CloseReason, Context, RefusedWrite, moves};
 
 /// A handle to a channel, for any thread. It follows the channel from loop to loop.
 ///
@@ -37,7 +37,7 @@ impl Channel {
     pub(crate) fn register_or_close(self, group: &dyn EventLoopGroup) {
         group.register(self.clone()).on_complete(move |registered| {
             if let Err(error) = registered {
-                self.mailbox.discard_parked(CloseReason::Failed(error.into()), |_| true);
+                self.mailbox.discard_parked(CloseReason::Failed(error.into()), Mover::User);
             }
         });
     }
@@ -91,37 +91,46 @@ impl Channel {
         self.mailbox.promise(Milestone::Writable)
     }
 
-    /// [`Context::close`], after everything written so far. Returns [`closed`](Self::closed).
+    /// [`Context::close`], after everything written so far. Promises that all of that has been
+    /// delivered: it is [`closed`](Self::closed), but fails if the channel is aborted meanwhile.
     ///
     /// A channel that is between loops closes once it is registered again.
     pub fn close(&self) -> ChannelPromise {
         self.mailbox.post_last(Event::run(|cx| cx.close()));
-        self.mailbox.discard_parked(CloseReason::Closed, |is_untouched| is_untouched);
+        self.mailbox.close_if_unused();
+        self.mailbox.promise(Milestone::ClosedCleanly)
+    }
+
+    /// [`Context::reset_with`], after everything written so far. Returns [`closed`](Self::closed).
+    pub fn reset_with(&self, error: impl Into<crate::BoxError>) -> ChannelPromise {
+        let error = ChannelError::other(error);
+        self.mailbox.post_last(Event::run(|cx| cx.reset_with(error)));
         self.closed()
     }
 
     /// [`Context::abort`]. Returns [`closed`](Self::closed).
     pub fn abort(&self) -> ChannelPromise {
-        self.mailbox.post_last(Event::run(|cx| cx.abort()));
-        self.mailbox.discard_parked(CloseReason::Aborted, |_| true);
-        self.closed()
+        self.abort_for(CloseReason::Aborted)
     }
 
     /// [`Context::abort_with`]. Returns [`closed`](Self::closed).
     pub fn abort_with(&self, error: impl Into<crate::BoxError>) -> ChannelPromise {
-        let error = ChannelError::other(error);
-        let reason = CloseReason::Failed(error.clone());
-        self.mailbox.post_last(Event::run(|cx| cx.give_up(error)));
-        self.mailbox.discard_parked(reason, |_| true);
+        self.abort_for(CloseReason::Failed(ChannelError::other(error)))
+    }
+
+    fn abort_for(&self, reason: CloseReason) -> ChannelPromise {
+        let for_loop = reason.clone();
+        self.mailbox.post_last(Event::run(|cx| cx.machine.abort(for_loop)));
+        self.mailbox.discard_parked(reason, Mover::User);
         self.closed()
     }
 
-    /// [`Context::shutdown_output`]. Returns [`flushed`](Self::flushed).
+    /// [`Context::shutdown_output`]. Promises that the system will have everything written so far,
+    /// and the end of the output.
     #[doc(alias = "shutdownOutput")]
     pub fn shutdown_output(&self) -> ChannelPromise {
-        let flushed = self.flushed();
         self.mailbox.post_last(Event::run(|cx| cx.shutdown_output()));
-        flushed
+        self.mailbox.promise(Milestone::OutputFinished)
     }
 
     /// Completes when the channel has ended, and fails if it did.
@@ -136,8 +145,8 @@ impl Channel {
 
     /// Runs `task` with the channel's context, on its loop, unless the channel ends first.
     ///
-    /// Tasks, events and closes keep their order among themselves, and follow earlier writes. A
-    /// later [`write`](Self::write) may be queued before the task runs.
+    /// It holds its place in the output: what it writes comes after earlier writes, and before later
+    /// ones. It does not wait for offloaded jobs, though what it writes does.
     pub fn execute(&self, task: impl FnOnce(&mut Context<'_>) + Send + 'static) {
         self.mailbox.post(Event::run(task));
     }
@@ -152,19 +161,10 @@ impl Channel {
     /// Deregisters the channel and registers it with the next loop of `group`. Its queued bytes,
     /// timers and handler go with it. The handler must be movable. If `group` will not have the
     /// channel, it goes back to the loop that it came from.
+    ///
+    /// While one move is going on, another fails with [`RegisterError::Moving`].
     pub fn move_to(&self, group: &(impl EventLoopGroup + ?Sized)) -> RegisterPromise {
-        let (channel, (group, _)) = (self.unowned(), group.to_loop_group());
-        let Some(from) = self.event_loop() else { return group.register(channel) };
-        let left = from.deregister(self.unowned());
-        let back = from.parent_loop_group().filter(|it| it.has_loop_per_channel()).unwrap_or(from);
-        let arrived = left.and_then(move |()| {
-            let arrived = group.register(Visitor(channel.clone()));
-            arrived.add_listener(move |outcome| {
-                _ = outcome.map_err(|_| channel.register_or_close(&*back))
-            });
-            arrived
-        });
-        arrived.uncancellable()
+        moves::start(&self.mailbox, group.to_loop_group().0)
     }
 
     /// The loop that the channel is registered with, if any.
@@ -199,26 +199,20 @@ impl Channel {
 
 impl Registrable for Channel {
     fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        connection::unpark(&self.mailbox, event_loop)
+        connection::unpark(&self.mailbox, event_loop, Mover::User)
     }
 
     fn detach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
+        if self.mailbox.is_moving() {
+            return Err(RegisterError::Moving);
+        }
         connection::park(&self.mailbox, event_loop)
     }
 
     fn refused(self: Box<Self>, error: &RegisterError) {
         if !matches!(error, RegisterError::TooManyChannels { .. }) {
-            self.mailbox.discard_parked(CloseReason::Failed(error.clone().into()), |_| true);
+            self.mailbox.discard_parked(CloseReason::Failed(error.clone().into()), Mover::User);
         }
-    }
-}
-
-/// A channel that has a loop to go back to, so a refusal does not close it.
-struct Visitor(Channel);
-
-impl Registrable for Visitor {
-    fn attach(self: Box<Self>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-        connection::unpark(&self.0.mailbox, event_loop)
     }
 }
 

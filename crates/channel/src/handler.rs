@@ -9,7 +9,7 @@ use crate::{ChannelTimer, CloseReason, Context};
 ///
 /// The order is `on_registered`, `on_active`, any of the others, `on_inactive`, `on_unregistered`,
 /// and then the handler is dropped. A channel that never becomes active has no `on_inactive`. A
-/// panic closes the channel, with that as the reason, and touches no other.
+/// panic resets the channel, with that as the reason, and touches no other.
 ///
 /// # Netty
 ///
@@ -51,10 +51,22 @@ pub trait ChannelHandler: 'static {
         cx.close();
     }
 
-    /// The loop is shutting down. The default closes the channel. To say goodbye or finish a reply
-    /// first, override this and close later: the loop waits until its time-out, but runs no timers.
+    /// The loop is shutting down, or the server drains. The default is [`Context::drain`].
+    ///
+    /// To say goodbye, or to choose the moment, override this and close later. Until the time-out,
+    /// timers, jobs and other channels still work.
     fn on_shutdown(&mut self, cx: &mut Context<'_>) {
-        cx.close();
+        cx.drain();
+    }
+
+    /// Whether the handler is between two requests. [`Context::drain`] asks this whenever the
+    /// channel itself has nothing in progress, and closes it on `true`.
+    ///
+    /// The default cannot know the protocol, so it waits in two cases: the last input has had no
+    /// answer while a timer or a [handle](Context::channel) could still give one, or a bulk transfer
+    /// has brought bytes within the last 250 ms.
+    fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
+        !cx.machine.may_still_answer(0) && !cx.machine.is_receiving_bulk()
     }
 
     /// A timer from [`Context::schedule`] is due.

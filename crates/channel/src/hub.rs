@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use event_loop::{LocalLoop, LoopMeters, Registration};
-use scheduled::{Time, TimerId};
-use single_thread::{ShutdownHold, ShutdownPhase};
+use scheduled::Time;
+use single_thread::{DrainHold, ShutdownHold, ShutdownPhase};
 use slab::Slab;
 
 use crate::config::READ_BUFFER;
@@ -31,7 +31,11 @@ pub(crate) struct Hub {
     residents: RefCell<Slab<(Rc<dyn Endpoint>, Registration)>>,
     /// Held while there are residents, so that a shutdown waits for them to close.
     hold: RefCell<Option<ShutdownHold>>,
-    pub(crate) is_closing: Cell<bool>,
+    /// How many of the residents are accepted channels. The hold is kept while there are any.
+    serving: Cell<usize>,
+    drain_hold: Cell<Option<DrainHold>>,
+    /// How far the loop's shutdown has come.
+    shutdown: Cell<Option<ShutdownPhase>>,
 }
 
 /// An endpoint's place on its loop. While it has one, it counts as a registered channel and a
@@ -83,7 +87,9 @@ impl Hub {
             spare_rings: Cell::default(),
             residents: RefCell::default(),
             hold: RefCell::default(),
-            is_closing: Cell::new(false),
+            serving: Cell::new(0),
+            drain_hold: Cell::new(None),
+            shutdown: Cell::new(None),
         })
     }
 
@@ -110,11 +116,11 @@ impl Hub {
         (self.hold.borrow_mut())
             .get_or_insert_with(|| local.hold_shutdown(move |phase| Self::close_all(&hub, phase)));
 
-        let (newcomer, is_late) = (resident.clone(), self.is_closing.get());
+        let (newcomer, missed) = (resident.clone(), self.shutdown.get());
         local.defer(move || {
             newcomer.clone().ready(Readiness::default());
-            if is_late {
-                newcomer.shut_down(ShutdownPhase::Begun);
+            if let Some(phase) = missed {
+                newcomer.shut_down(phase);
             }
         });
         resident
@@ -135,13 +141,30 @@ impl Hub {
         Doorbell { porch: self.porch.clone(), key }
     }
 
-    /// Sets a timer that goes on working during a shutdown.
-    pub(crate) fn set_alarm(
-        &self,
-        deadline: Time,
-        task: impl FnOnce() + 'static,
-    ) -> Option<TimerId> {
-        Some(self.hold.borrow().as_ref()?.schedule_at(deadline, task))
+    pub(crate) fn residents(&self) -> Vec<Rc<dyn Endpoint>> {
+        self.residents.borrow().iter().map(|(_, (resident, _))| resident.clone()).collect()
+    }
+
+    pub(crate) fn porch(&self) -> &Arc<Porch> {
+        &self.porch
+    }
+
+    pub(crate) fn begin_serving(&self) {
+        if self.serving.replace(self.serving.get() + 1) == 0 {
+            self.drain_hold.set(Some(self.event_loop.local().hold_drain()));
+        }
+    }
+
+    pub(crate) fn end_serving(&self) {
+        if self.serving.replace(self.serving.get() - 1) == 1 {
+            self.drain_hold.set(None);
+        }
+    }
+
+    pub(crate) fn report_cut_channel(&self) {
+        if let Some(hold) = self.hold.borrow().as_ref().filter(|_| self.shutdown.get().is_some()) {
+            hold.report_cut_channel();
+        }
     }
 
     pub(crate) fn answer_rings(&self) {
@@ -155,12 +178,13 @@ impl Hub {
     /// Netty: `NioEventLoop#closeAll`.
     fn close_all(hub: &Weak<Self>, phase: ShutdownPhase) {
         let Some(hub) = hub.upgrade() else { return };
-        hub.is_closing.set(true);
+        hub.shutdown.set(hub.shutdown.get().max(Some(phase)));
         // A handler's last words may open a channel. When time is up, that gets one sweep more.
-        for _ in 0..if phase == ShutdownPhase::Overdue { 2 } else { 1 } {
-            let residents: Vec<_> =
-                hub.residents.borrow().iter().map(|(_, it)| it.0.clone()).collect();
-            residents.into_iter().for_each(|resident| resident.shut_down(phase));
+        let sweeps = if phase == ShutdownPhase::Overdue { 2 } else { 1 };
+        for _ in 0..sweeps {
+            for resident in hub.residents() {
+                resident.shut_down(phase);
+            }
         }
     }
 }

@@ -31,7 +31,8 @@
 //! | `LocalChannel`, `LocalAddress` | [`Address::Local`] |
 //! | `Channel.Unsafe` | [`transport`] |
 //!
-//! Reading order: `handler.rs`, `context.rs`, then `connection/`, starting with `turn.rs`.
+//! Reading order: `handler.rs`, `context.rs`, then `connection/`, starting with `lifecycle.rs` and
+//! `turn.rs`.
 
 mod acceptor;
 mod address;
@@ -47,12 +48,17 @@ mod error;
 mod handle;
 mod handler;
 mod hub;
+#[doc(hidden)]
+pub mod internal;
 mod ledger;
 mod local;
 mod mailbox;
+mod moves;
 mod pool;
 mod queue;
 mod resolve;
+#[cfg(feature = "signals")]
+mod signals;
 mod stage;
 #[doc(alias = "unsafe")]
 pub mod transport;

@@ -18,7 +18,7 @@ use std::sync::{
 };
 
 use event_loop::{RegisterError, SingleThreadEventLoop};
-use executor_core::{NewPromise, Promise};
+use executor_core::{NewPromise, Promise, guard};
 #[cfg(all(test, loom))]
 use loom::sync::{
     Mutex, MutexGuard,
@@ -41,14 +41,43 @@ pub(crate) struct Mailbox {
 }
 
 struct Inner {
+    /// The calls, oldest first, each with what was written since the one before it.
+    calls: VecDeque<(Option<Box<ByteQueue>>, Event)>,
+    bytes_between_calls: usize,
+    /// What was written since the last call.
     writes: ByteQueue,
     /// The latest write, if that may still grow.
     batch: Option<Batch>,
-    events: VecDeque<Event>,
     place: Place,
+    is_moving: bool,
     status: Status,
     accepts_writes: bool,
-    waiting: [Waiting; 3],
+    waiters: Vec<Waiter>,
+    /// How many of the handles are [`Observer`](crate::internal::Observer)s.
+    observers: usize,
+}
+
+/// One piece of mail, as the loop takes it.
+pub(crate) enum Mail<'a> {
+    /// To be emptied.
+    Bytes(&'a mut ByteQueue),
+    Call(Event),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Take {
+    All,
+    UpToFirstCall,
+    /// All of it, and later writes are refused.
+    Last,
+}
+
+/// Who takes a channel off its loop, or puts it on one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mover {
+    /// Refused while a move is going on.
+    User,
+    Move,
 }
 
 pub(crate) enum Place {
@@ -69,22 +98,25 @@ pub(crate) struct Status {
     pub(crate) is_squeezed: bool,
     pub(crate) backlogged: bool,
     pub(crate) active: bool,
+    pub(crate) output_finished: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Milestone {
     Active,
     Writable,
+    /// The system has all the output, and its end.
+    OutputFinished,
+    /// The channel has ended, by an abort too.
     Closed,
+    ClosedCleanly,
 }
 
-const MILESTONES: [Milestone; 3] = [Milestone::Active, Milestone::Writable, Milestone::Closed];
-
-#[derive(Default)]
-struct Waiting {
-    /// One for each loop that the channel was on while someone asked.
-    completers: Vec<ChannelCompleter>,
-    current: Option<ChannelPromise>,
+struct Waiter {
+    milestone: Milestone,
+    completer: ChannelCompleter,
+    /// For others who ask. `None` once the channel has left the loop that the promise belongs to.
+    promise: Option<ChannelPromise>,
 }
 
 /// The handles' side.
@@ -117,20 +149,18 @@ impl Mailbox {
     }
 
     pub(crate) fn post(&self, event: Event) {
-        let mut inner = self.lock();
-        if !matches!(inner.place, Place::Gone(_)) {
-            inner.events.push_back(event);
-            self.ring(inner);
-        }
+        self.post_locked(self.lock(), event);
     }
 
     /// Posts an event that closes the output, and refuses writes from now on.
     pub(crate) fn post_last(&self, event: Event) {
         let mut inner = self.lock();
-        inner.seal_batch();
         inner.accepts_writes = false;
-        drop(inner);
-        self.post(event);
+        self.post_locked(inner, event);
+    }
+
+    pub(crate) fn ask_for_turn(&self) {
+        self.ring(self.lock());
     }
 
     pub(crate) fn promise(&self, milestone: Milestone) -> ChannelPromise {
@@ -138,13 +168,31 @@ impl Mailbox {
         if let Some(outcome) = inner.outcome(milestone) {
             return outcome.map_or_else(Promise::failed, Promise::succeeded);
         }
-        if let Some(promise) = &inner.waiting[milestone as usize].current {
-            return promise.clone();
+        let mut earlier = inner.waiters.iter().rev().filter(|it| it.milestone == milestone);
+        if let Some(promise) = earlier.next().and_then(|waiter| waiter.promise.clone()) {
+            return promise;
         }
         let (completer, promise) = inner.new_promise();
-        let waiting = &mut inner.waiting[milestone as usize];
-        waiting.completers.push(completer);
-        waiting.current.insert(promise).clone()
+        inner.waiters.push(Waiter { milestone, completer, promise: Some(promise.clone()) });
+        promise
+    }
+
+    /// Returns false if another move is going on.
+    pub(crate) fn begin_move(&self) -> bool {
+        !mem::replace(&mut self.lock().is_moving, true)
+    }
+
+    pub(crate) fn end_move(&self) {
+        self.lock().is_moving = false;
+    }
+
+    pub(crate) fn is_moving(&self) -> bool {
+        self.lock().is_moving
+    }
+
+    pub(crate) fn count_observers(&self, change: isize) {
+        let mut inner = self.lock();
+        inner.observers = inner.observers.strict_add_signed(change);
     }
 
     pub(crate) fn is_writable(&self) -> bool {
@@ -183,14 +231,35 @@ impl Mailbox {
         }
     }
 
-    /// Ends a channel that has no loop to do it, if `should` agrees. That is told whether the
-    /// channel has never been on a loop nor been written to, and so has nothing to lose.
-    pub(crate) fn discard_parked(&self, reason: CloseReason, should: fn(bool) -> bool) {
+    /// Ends a channel that has no loop to do it.
+    pub(crate) fn discard_parked(&self, reason: CloseReason, mover: Mover) {
         let inner = self.lock();
-        if matches!(&inner.place, Place::Parked(it) if should(it.is_new() && inner.queued() == 0 && inner.batch.is_none()))
-        {
+        if matches!(inner.place, Place::Parked(_)) && inner.allows(mover) {
             self.end_locked(inner, reason);
         }
+    }
+
+    /// Closes a channel that has never been on a loop and has nothing to lose: its only mail is the
+    /// request to close.
+    pub(crate) fn close_if_unused(&self) {
+        let inner = self.lock();
+        let has_no_mail = inner.queued() == 0 && inner.calls.len() <= 1;
+        if matches!(&inner.place, Place::Parked(it) if it.is_new()) && has_no_mail {
+            self.end_locked(inner, CloseReason::Closed);
+        }
+    }
+
+    fn post_locked(&self, mut inner: MutexGuard<'_, Inner>, event: Event) {
+        if matches!(inner.place, Place::Gone(_)) {
+            drop(inner); // M4
+            return;
+        }
+        inner.seal_batch();
+        let cost = inner.writes.cost();
+        let writes = (cost > 0).then(|| Box::new(mem::take(&mut inner.writes)));
+        inner.bytes_between_calls += cost;
+        inner.calls.push_back((writes, event));
+        self.ring(inner);
     }
 
     fn lock_with_room(
@@ -227,8 +296,18 @@ impl Mailbox {
 /// The loop's side.
 impl Mailbox {
     pub(crate) fn new(id: ChannelId, place: Place, status: Status, accepts_writes: bool) -> Self {
-        let (writes, events, waiting) = Default::default();
-        let inner = Inner { writes, batch: None, events, place, status, accepts_writes, waiting };
+        let inner = Inner {
+            calls: VecDeque::new(),
+            bytes_between_calls: 0,
+            writes: ByteQueue::default(),
+            batch: None,
+            place,
+            is_moving: false,
+            status,
+            accepts_writes,
+            waiters: Vec::new(),
+            observers: 0,
+        };
         Self { id, has_mail: AtomicBool::new(false), inner: Mutex::new(inner) }
     }
 
@@ -237,17 +316,40 @@ impl Mailbox {
         self.has_mail.load(Ordering::Relaxed) // M1
     }
 
-    /// Moves the mail to the channel's own queues. If it is the `last`, later writes are refused.
-    pub(crate) fn take(&self, writes: &mut ByteQueue, last: bool, mut event: impl FnMut(Event)) {
-        let mut inner = self.lock();
-        inner.accepts_writes &= !last; // M3
+    /// Whether anyone but the channel itself, and its observers, has a handle.
+    pub(crate) fn has_other_writers(self: &Arc<Self>) -> bool {
+        let observers = self.lock().observers;
+        Arc::strong_count(self) > 1 + observers
+    }
+
+    /// Hands the mail over, in the order that it was posted.
+    pub(crate) fn take(&self, take: Take, mut deliver: impl FnMut(Mail<'_>)) {
+        let mut lock = self.lock();
+        let inner = &mut *lock;
+        inner.accepts_writes &= take != Take::Last; // M3
+        if let (Take::UpToFirstCall, Some((writes, _))) = (take, inner.calls.front_mut()) {
+            if let Some(mut writes) = writes.take() {
+                inner.bytes_between_calls -= writes.cost();
+                inner.status.queued += writes.cost();
+                deliver(Mail::Bytes(&mut writes));
+            }
+            return;
+        }
         inner.seal_batch();
-        inner.status.queued += inner.writes.cost();
-        writes.append(&mut inner.writes);
+        inner.status.queued = inner.queued();
+        inner.bytes_between_calls = 0;
+        for (writes, event) in inner.calls.drain(..) {
+            if let Some(mut writes) = writes {
+                deliver(Mail::Bytes(&mut writes));
+            }
+            deliver(Mail::Call(event));
+        }
+        if inner.writes.cost() > 0 {
+            deliver(Mail::Bytes(&mut inner.writes));
+        }
         if inner.writes.capacity() > KEPT_CAPACITY {
             inner.writes = ByteQueue::default();
         }
-        inner.events.drain(..).for_each(&mut event);
         self.has_mail.store(false, Ordering::Relaxed); // M1
     }
 
@@ -258,8 +360,11 @@ impl Mailbox {
     }
 
     /// Takes the parked channel, to register it.
-    pub(crate) fn depart(&self) -> Result<Box<Traveller>, RegisterError> {
+    pub(crate) fn depart(&self, mover: Mover) -> Result<Box<Traveller>, RegisterError> {
         let mut inner = self.lock();
+        if !inner.allows(mover) {
+            return Err(RegisterError::Moving);
+        }
         match mem::replace(&mut inner.place, Place::InTransit) {
             Place::Parked(traveller) => Ok(traveller),
             place => {
@@ -274,39 +379,51 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.place = place;
         // A promise belongs to one loop, so the next to ask gets a new one.
-        inner.waiting.iter_mut().for_each(|waiting| waiting.current = None);
+        inner.waiters.iter_mut().for_each(|waiter| waiter.promise = None);
     }
 
-    pub(crate) fn end(&self, reason: CloseReason) {
-        self.end_locked(self.lock(), reason);
-    }
-
-    pub(crate) fn was_aborted(&self) -> bool {
-        matches!(self.lock().place, Place::Gone(CloseReason::Aborted))
+    pub(crate) fn end(&self, reason: CloseReason, output_finished: bool) {
+        let mut inner = self.lock();
+        inner.status.output_finished = output_finished;
+        self.end_locked(inner, reason);
     }
 
     fn end_locked(&self, mut inner: MutexGuard<'_, Inner>, reason: CloseReason) {
-        let error = reason.to_error();
-        (inner.accepts_writes, inner.batch) = (false, None);
-        let place = mem::replace(&mut inner.place, Place::Gone(reason));
-        let (writes, _events) = (mem::take(&mut inner.writes), mem::take(&mut inner.events));
+        inner.accepts_writes = false;
+        inner.batch = None;
+        inner.bytes_between_calls = 0;
+        let place = mem::replace(&mut inner.place, Place::Gone(reason.clone()));
+        let (writes, calls) = (mem::take(&mut inner.writes), mem::take(&mut inner.calls));
         self.has_mail.store(false, Ordering::Relaxed);
         drop(inner); // M4
         if let Place::Parked(traveller) = place {
-            traveller.discard(&error);
+            traveller.discard(&reason);
         }
         Self::tell_waiters(self.lock());
+        let error = reason.to_error();
+        for (writes, event) in calls {
+            if let Some(writes) = writes {
+                writes.fail(&error);
+            }
+            let _ = guard("a task's destructor", || drop(event));
+        }
         writes.fail(&error);
     }
 
     fn tell_waiters(mut inner: MutexGuard<'_, Inner>) {
-        let told = MILESTONES.map(|milestone| {
-            inner.waiting[milestone as usize].completers.first()?;
-            Some((inner.outcome(milestone)?, mem::take(&mut inner.waiting[milestone as usize])))
-        });
+        if inner.waiters.iter().all(|waiter| inner.outcome(waiter.milestone).is_none()) {
+            return;
+        }
+        let mut told = Vec::new();
+        for waiter in mem::take(&mut inner.waiters) {
+            match inner.outcome(waiter.milestone) {
+                Some(outcome) => told.push((waiter, outcome)),
+                None => inner.waiters.push(waiter),
+            }
+        }
         drop(inner); // M4
-        for (outcome, waiting) in told.into_iter().flatten() {
-            waiting.completers.iter().for_each(|completer| _ = completer.complete(outcome.clone()));
+        for (waiter, outcome) in told {
+            let _ = waiter.completer.complete(outcome);
         }
     }
 }
@@ -319,7 +436,11 @@ impl Inner {
     }
 
     fn queued(&self) -> usize {
-        self.status.queued + self.writes.cost()
+        self.status.queued + self.bytes_between_calls + self.writes.cost()
+    }
+
+    fn allows(&self, mover: Mover) -> bool {
+        !self.is_moving || mover == Mover::Move
     }
 
     fn outcome(&self, milestone: Milestone) -> Option<Result<(), ChannelError>> {
@@ -329,7 +450,12 @@ impl Inner {
             (Milestone::Active, Place::Gone(reason)) => Some(Err(reason.to_error())),
             (Milestone::Writable, _) if !self.accepts_writes => Some(Err(self.closed_error())),
             (Milestone::Writable, _) if has_room => Some(Ok(())),
-            (Milestone::Closed, Place::Gone(reason)) => {
+            (Milestone::OutputFinished, _) if self.status.output_finished => Some(Ok(())),
+            (Milestone::OutputFinished, Place::Gone(reason)) => Some(Err(reason.to_error())),
+            (Milestone::ClosedCleanly, Place::Gone(CloseReason::Aborted)) => {
+                Some(Err(ChannelError::Aborted))
+            }
+            (Milestone::Closed | Milestone::ClosedCleanly, Place::Gone(reason)) => {
                 Some(reason.error().cloned().map_or(Ok(()), Err))
             }
             _ => None,
@@ -363,6 +489,17 @@ mod loom_models {
         Arc::new(Mailbox::new(ChannelId::next(), Place::InTransit, status, true))
     }
 
+    /// Returns how many bytes there were.
+    fn take(mailbox: &Mailbox, take: Take) -> usize {
+        let mut queue = ByteQueue::default();
+        mailbox.take(take, |mail| {
+            if let Mail::Bytes(bytes) = mail {
+                queue.append(bytes);
+            }
+        });
+        queue.len()
+    }
+
     #[test]
     fn a_write_that_came_first_is_seen_without_the_lock() {
         loom::model(|| {
@@ -372,10 +509,9 @@ mod loom_models {
                 remote.write(|queue| queue.back().push(b'A')).unwrap();
                 signal.store(true, Ordering::Release);
             });
-            let mut queue = ByteQueue::default();
-            mailbox.take(&mut queue, false, drop);
+            let taken = take(&mailbox, Take::All);
             if written.load(Ordering::Acquire) {
-                assert!(mailbox.has_mail() || queue.len() == 1);
+                assert!(mailbox.has_mail() || taken == 1);
             }
             writer.join().unwrap();
         });
@@ -388,9 +524,8 @@ mod loom_models {
             let remote = mailbox.clone();
             let writer =
                 thread::spawn(move || remote.write(|queue| queue.back().push(b'A')).is_ok());
-            let mut queue = ByteQueue::default();
-            mailbox.take(&mut queue, true, drop);
-            assert_eq!(queue.len(), usize::from(writer.join().unwrap()));
+            let taken = take(&mailbox, Take::Last);
+            assert_eq!(taken, usize::from(writer.join().unwrap()));
         });
     }
 }

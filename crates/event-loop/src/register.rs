@@ -51,6 +51,9 @@ pub enum RegisterError {
     /// It is on a loop other than the one that was asked to let it go.
     #[error("the channel is registered with another loop")]
     RegisteredElsewhere,
+    /// It is on its way from one loop to another, and goes on with that.
+    #[error("the channel is already moving; wait for that move to finish")]
+    Moving,
     /// This kind of loop cannot drive it. It is left as it was.
     #[doc(alias = "isCompatible")]
     #[error("the channel needs {needs}, and this loop is of another kind")]

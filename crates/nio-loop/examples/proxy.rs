@@ -2,16 +2,11 @@
 
 use nio_loop::prelude::*;
 
-fn serve(address: &str, backend: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(address: &str, backend: &str) -> Result<(), BoxError> {
     let (group, backend) = (NioEventLoopGroup::new()?, backend.parse::<Address>()?);
     let server =
         ServerBootstrap::new(&group).on_active(move |cx| cx.relay_to(&backend)).bind(address)?;
-
-    let listener = server.clone();
-    ctrlc::set_handler(move || drop(listener.close()))?;
-    println!("listening on {}", server.local_addr());
-    server.closed().wait()?;
-    Ok(group.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 fn main() {

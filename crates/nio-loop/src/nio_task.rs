@@ -280,8 +280,11 @@ impl<S: Source + 'static> Endpoint for Watcher<S> {
         let _ = self.register();
     }
 
-    fn shut_down(self: Rc<Self>, _: ShutdownPhase) {
-        self.end(None);
+    fn shut_down(self: Rc<Self>, phase: ShutdownPhase) {
+        // Requests in progress may need it.
+        if phase > ShutdownPhase::Begun {
+            self.end(None);
+        }
     }
 
     fn waker(&self) -> Waker {

@@ -19,17 +19,12 @@ impl MessageHandler<Frame> for Member {
     }
 }
 
-fn serve(address: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(address: &str) -> Result<(), BoxError> {
     let (group, room) = (NioEventLoopGroup::new()?, ChannelGroup::new(Lines::new()));
     let member = move || Pipeline::new(Lines::new()).handler(Member(room.clone()));
     // What a member is sent is no reply, so being behind on it need not silence them.
     let server = ServerBootstrap::new(&group).back_pressure(false).handler(member).bind(address)?;
-
-    let listener = server.clone();
-    ctrlc::set_handler(move || drop(listener.close()))?;
-    println!("listening on {}", server.local_addr());
-    server.closed().wait()?;
-    Ok(group.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 fn main() {

@@ -3,17 +3,12 @@
 use nio_loop::prelude::*;
 use pipeline::prelude::*;
 
-fn serve(address: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(address: &str) -> Result<(), BoxError> {
     let group = NioEventLoopGroup::new()?;
     let echo =
         || Pipeline::new(LengthField::new(Width::U32)).on_message(|cx, frame| cx.write(frame));
     let server = ServerBootstrap::new(&group).handler(echo).bind(address)?;
-
-    let listener = server.clone();
-    ctrlc::set_handler(move || drop(listener.close()))?;
-    println!("listening on {}", server.local_addr());
-    server.closed().wait()?;
-    Ok(group.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 fn main() {

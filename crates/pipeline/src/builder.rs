@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::idle::IdleTimers;
-use crate::replies::DEFAULT_MAX_JOBS;
 use crate::{
     Codec, Idle, Message, MessageContext, MessageHandler, OnMessage, Running, Stack, Stacked, Stage,
 };
+
+const DEFAULT_MAX_JOBS: usize = 64;
 
 /// A codec and its stages, waiting for a handler. Build one for each channel, in a bootstrap's
 /// [`handler`](channel::AbstractBootstrap::handler) factory.
@@ -34,7 +35,7 @@ impl<S: Stack> Pipeline<S> {
     }
 
     /// Calls [`on_idle`](MessageHandler::on_idle) each time the channel has been idle for `period`,
-    /// which by default fails it. Zero means never, and under 1 ms means 1 ms, as in Netty.
+    /// which by default resets it. Zero means never, and under 1 ms means 1 ms, as in Netty.
     #[doc(alias = "IdleStateHandler", alias = "ReadTimeoutHandler")]
     pub fn idle_timeout(mut self, kind: Idle, period: Duration) -> Self {
         self.idle.set(kind, period);
@@ -42,7 +43,8 @@ impl<S: Stack> Pipeline<S> {
     }
 
     /// How many [offloaded](MessageContext::offload) jobs may be outstanding before the input
-    /// pauses. By default 64, and at least 1.
+    /// pauses. By default 64, and at least 1. It is always 1 if a kind of message that the pipeline
+    /// writes cannot be [kept](Message::KEEP).
     pub fn max_offloaded(self, jobs: usize) -> Self {
         Self { max_jobs: jobs.max(1), ..self }
     }

@@ -1,21 +1,22 @@
 //! A channel as a message handler sees it.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use channel::{BoxError, ByteStage, Channel, ChannelHandler, ChannelPromise, Context, ToAddress};
-use executor_core::{EventExecutorGroup, Execute, NewPromise, Promise, PromiseError};
+use channel::internal::{self, Route};
+use channel::{BoxError, ByteStage, Channel, ChannelError, ChannelHandler, Context, ToAddress};
+use executor_core::{EventExecutorGroup, Execute, Promise, PromiseError};
 
-use crate::Message;
-use crate::replies::{Answer, Ending, Finished, Replies};
+use crate::{FrameError, Kept, Message};
 
 /// A [`Context`] that writes messages of kind `Out`.
 ///
-/// The methods here take the place of those with the same names, and keep their order with
-/// [offloaded](Self::offload) replies. The rest are the channel's own.
+/// The methods here take the place of those with the same names. The rest are the channel's own.
+/// All of them keep their order with [offloaded](Self::offload) replies.
 pub struct MessageContext<'a, 'b, Out: Message> {
     channel: &'a mut Context<'b>,
-    replies: &'a mut Replies,
+    max_jobs: usize,
     encoder: &'a mut dyn Encode<Out>,
 }
 
@@ -28,58 +29,57 @@ pub(crate) trait Encode<Out: Message> {
 
 pub(crate) type Reply<Out> = Box<dyn FnOnce(&mut MessageContext<'_, '_, Out>) + Send>;
 
+/// A reply whose turn has come, for the layer that held its place. Public only because
+/// [`Stack`](crate::Stack) mentions it.
+#[allow(missing_debug_implementations)]
+pub struct Answer {
+    /// How many stages lie below that layer.
+    pub(crate) depth: usize,
+    pub(crate) reply: Box<dyn Any + Send>,
+}
+
+impl Answer {
+    fn event<Out: Message>(depth: usize, reply: Reply<Out>) -> Box<dyn Any + Send> {
+        Box::new(Self { depth, reply: Box::new(reply) })
+    }
+}
+
 impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
     #[inline]
     pub(crate) fn new(
         channel: &'a mut Context<'b>,
-        replies: &'a mut Replies,
+        max_jobs: usize,
         encoder: &'a mut dyn Encode<Out>,
     ) -> Self {
-        Self { channel, replies, encoder }
+        Self { channel, max_jobs, encoder }
     }
 
-    /// Sends `message` down through the stages and the codec. One that cannot be encoded fails the
+    /// Sends `message` down through the stages and the codec. One that cannot be encoded resets the
     /// channel. Messages that borrow are passed that way: `cx.write(&format!(…))`.
     #[inline(always)]
     pub fn write(&mut self, message: Out::Of<'_>) {
-        if let Err(error) =
-            self.replies.write(self.channel, |output| self.encoder.encode_into(message, output))
-        {
-            self.fail(error);
+        let route = internal::route(self.channel, Out::KEEP.is_some());
+        if let (Route::Waiting, Some(keep)) = (route, Out::KEEP) {
+            return self.write_later(keep(message));
+        }
+        let encode = |output: &mut Vec<u8>| self.encoder.encode_into(message, output);
+        if let Err(error) = internal::write_encoded(self.channel, route, encode) {
+            self.channel.reset_with(error);
         }
     }
 
-    /// [`Context::flushed`], counting what waits behind [offloaded](Self::offload) jobs.
-    pub fn flushed(&mut self) -> ChannelPromise {
-        if self.replies.is_direct() {
-            return self.channel.flushed();
-        }
-        let (completer, promise) = self.channel.event_loop().event_loop().new_promise();
-        let mark = move |cx: &mut Context<'_>| {
-            cx.flushed().on_complete(move |outcome| _ = completer.complete(outcome));
-        };
-        if self.replies.is_ending() {
-            self.end(false, mark);
-        } else {
-            self.reply_when(Promise::<()>::succeeded(()), |cx, _| mark(cx.channel));
-        }
-        promise.uncancellable()
-    }
-
-    /// [`Context::is_writable`], counting what waits behind [offloaded](Self::offload) jobs. The
-    /// handler [hears](crate::MessageHandler::on_writability_changed) when there is room again.
-    #[inline]
-    pub fn is_writable(&self) -> bool {
-        self.replies.has_room() && self.channel.is_writable()
+    #[cold]
+    fn write_later(&mut self, message: Kept<Out>) {
+        let event = Answer::event(self.encoder.depth(), message.write);
+        internal::write_later(self.channel, message.size, event);
     }
 
     /// Runs `work` on `executor`, and then `reply` back here, with its result.
     ///
-    /// Replies keep their order: what is written meanwhile is encoded at once, and sent after this
-    /// one. Too many outstanding jobs pause the input. If `work` panics or is refused, the channel
-    /// fails at that place in the order. A job that `reply` starts joins the end of the line; to
-    /// keep one place for several steps, chain their promises and use
-    /// [`reply_when`](Self::reply_when).
+    /// The reply holds its place in the output: whatever is written meanwhile, by anyone, is sent
+    /// after it. All that `reply` does happens at that place, a job that it starts too. So if it
+    /// closes the channel, the later replies are not sent. If `work` panics or is refused, the
+    /// channel is reset there. Too many outstanding jobs pause the input.
     pub fn offload<T: Send + 'static>(
         &mut self,
         executor: &(impl EventExecutorGroup + ?Sized),
@@ -88,7 +88,7 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
     ) {
         self.reply_when(executor.submit(work), |cx, outcome| match outcome {
             Ok(value) => reply(cx, value),
-            Err(failure) => cx.fail(channel::ChannelError::from(failure)),
+            Err(failure) => cx.reset_with(ChannelError::from(failure)),
         });
     }
 
@@ -98,40 +98,17 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         promise: Promise<T, E>,
         reply: impl FnOnce(&mut MessageContext<'_, '_, Out>, Result<T, E>) + Send + 'static,
     ) {
-        let (ticket, channel) = (self.replies.add_job(self.channel), self.channel.channel());
-        let depth = self.encoder.depth();
+        let (place, depth) =
+            (internal::hold_place(self.channel, self.max_jobs), self.encoder.depth());
         promise.on_complete(move |outcome| {
-            let reply: Reply<Out> = Box::new(|cx| reply(cx, outcome));
-            channel
-                .fire_event(Finished { ticket, reply: Answer { depth, reply: Box::new(reply) } });
+            place.fill(Answer::event::<Out>(depth, Box::new(|cx| reply(cx, outcome))));
         });
     }
 
-    /// Stops the messages after this one, until [`resume`](Self::resume).
-    pub fn pause(&mut self) {
-        self.channel.pause();
-    }
-
-    /// Undoes [`pause`](Self::pause).
-    pub fn resume(&mut self) {
-        self.channel.resume();
-    }
-
-    /// [`Context::close`], after the outstanding replies. No more messages are delivered.
-    pub fn close(&mut self) {
-        self.end(true, |cx| cx.close());
-    }
-
-    /// [`Context::fail`], after the outstanding replies.
+    /// [`Context::fail`]. It is here too so that its argument may use this context.
     #[cold]
     pub fn fail(&mut self, error: impl Into<BoxError>) {
-        let error = error.into();
-        self.end(true, |cx| cx.fail(error));
-    }
-
-    /// [`Context::shutdown_output`], after the outstanding replies.
-    pub fn shutdown_output(&mut self) {
-        self.end(false, |cx| cx.shutdown_output());
+        self.channel.fail(error);
     }
 
     /// Puts the pipeline or handler that `factory` builds in this one's place, after this message
@@ -142,44 +119,41 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
         &mut self,
         factory: impl FnOnce() -> H + Send + 'static,
     ) {
-        self.end(false, |cx| cx.replace_handler(factory()));
+        internal::switch(self.channel, |cx| cx.replace_handler(factory()));
     }
 
     /// [`Context::add_stage`], after this message and the outstanding replies. The bytes that have
     /// not been decoded pass through it.
     pub fn add_stage(&mut self, stage: impl ByteStage) {
-        self.end(false, |cx| cx.add_stage(stage));
+        internal::switch(self.channel, |cx| cx.add_stage(stage));
     }
 
-    /// Like [`add_stage`](Self::add_stage), but fails the channel if any bytes have not been
+    /// Like [`add_stage`](Self::add_stage), but resets the channel if any bytes have not been
     /// decoded, since they were sent in the clear.
     #[doc(alias = "STARTTLS")]
     pub fn start_tls(&mut self, stage: impl ByteStage) {
-        let ending = Ending { act: Box::new(|cx| cx.add_stage(stage)), refuses_unread: true };
-        self.replies.end_with(self.channel, ending, false);
+        internal::switch(self.channel, |cx| {
+            if internal::has_unread(cx) {
+                cx.reset_with(FrameError::BytesBeforeHandshake);
+            } else {
+                cx.add_stage(stage);
+            }
+        });
     }
 
     /// [`Context::relay`], after this message and the outstanding replies. `other` gets the bytes
     /// that have not been decoded.
     pub fn relay(&mut self, other: &Channel) {
         let other = other.unowned();
-        self.end(false, move |cx| cx.relay(&other));
+        internal::switch(self.channel, move |cx| cx.relay(&other));
     }
 
     /// [`Context::relay_to`], in the same way as [`relay`](Self::relay).
     pub fn relay_to(&mut self, address: impl ToAddress) {
         match address.to_address() {
-            Ok(address) => self.end(false, |cx| cx.relay_to(address)),
-            Err(error) => self.fail(error),
+            Ok(address) => internal::switch(self.channel, |cx| cx.relay_to(address)),
+            Err(error) => self.channel.reset_with(error),
         }
-    }
-
-    fn end(&mut self, is_close: bool, act: impl FnOnce(&mut Context<'_>) + Send + 'static) {
-        self.replies.end_with(
-            self.channel,
-            Ending { act: Box::new(act), refuses_unread: false },
-            is_close,
-        );
     }
 }
 
@@ -211,7 +185,7 @@ impl<Out: Message> MessageContext<'_, '_, Out> {
         use_it: impl FnOnce(&mut MessageContext<'_, '_, Out>, &mut T) -> R,
     ) -> R {
         self.channel.with_state(|cx, state| {
-            use_it(&mut MessageContext::new(cx, self.replies, self.encoder), state)
+            use_it(&mut MessageContext::new(cx, self.max_jobs, self.encoder), state)
         })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use channel::internal::Observer;
 use channel::{Batch, Channel, ChannelError, ChannelId, ChannelPromise};
 use executor_core::{ListenerId, Promise};
 
@@ -18,7 +19,7 @@ const DEFAULT_BACKLOG: usize = 8 * 1024 * 1024;
 pub struct ChannelGroup<C>(Arc<Mutex<Members<C>>>);
 
 struct Members<C> {
-    channels: BTreeMap<ChannelId, (Channel, ChannelPromise, Option<ListenerId>)>,
+    channels: BTreeMap<ChannelId, (Observer, ChannelPromise, Option<ListenerId>)>,
     /// The last broadcast and who took it. The next one to the same members may join it.
     latest: Option<(Batch, Vec<ChannelId>)>,
     codec: C,
@@ -84,7 +85,7 @@ impl<C: Codec + Send> ChannelGroup<C> {
         if members.channels.contains_key(&id) {
             return false;
         }
-        members.channels.insert(id, (channel.unowned(), closed.clone(), None));
+        members.channels.insert(id, (Observer::new(channel), closed.clone(), None));
         let must_close = members.is_closed && members.stays_closed;
         drop(members);
 
@@ -106,7 +107,7 @@ impl<C: Codec + Send> ChannelGroup<C> {
 
     /// The members, oldest first.
     pub fn channels(&self) -> Vec<Channel> {
-        self.lock().channels.values().map(|member| member.0.clone()).collect()
+        self.lock().channels.values().map(|member| member.0.channel().clone()).collect()
     }
 
     /// How many members there are.
@@ -155,7 +156,7 @@ impl<C: Codec + Send> ChannelGroup<C> {
 
         let (batch, mut slow) = (Batch::new(encoded), Vec::new());
         audience.retain(|id| {
-            let channel = &channels[id].0;
+            let channel = channels[id].0.channel();
             let written = channel.write_batch(&batch, *backlog);
             if let (Err(ChannelError::Full { cap }), SlowMember::Disconnect) = (&written, *policy) {
                 slow.push((channel.clone(), TooSlow { backlog: *cap }));

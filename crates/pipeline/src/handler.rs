@@ -27,9 +27,10 @@ pub trait MessageHandler<In: Message, Out: Message = In>: 'static {
     #[doc(alias = "exceptionCaught")]
     fn on_error(&mut self, cx: &mut MessageContext<'_, '_, Out>, error: &BoxError) {}
 
-    /// An [idle time-out](crate::Pipeline::idle_timeout) has passed. The default fails the channel.
+    /// An [idle time-out](crate::Pipeline::idle_timeout) has passed. The default resets the
+    /// channel, after the replies that are complete.
     fn on_idle(&mut self, cx: &mut MessageContext<'_, '_, Out>, event: IdleEvent) {
-        cx.fail(event);
+        cx.reset_with(event);
     }
 
     /// The queue has risen above the high water mark, or fallen below the low one again.
@@ -40,9 +41,10 @@ pub trait MessageHandler<In: Message, Out: Message = In>: 'static {
         cx.close();
     }
 
-    /// The loop is shutting down. The default closes, after the outstanding replies.
+    /// The loop is shutting down, or the server drains. The default is
+    /// [`drain`](channel::Context::drain), which closes between two requests.
     fn on_shutdown(&mut self, cx: &mut MessageContext<'_, '_, Out>) {
-        cx.close();
+        cx.drain();
     }
 
     /// A timer from [`schedule`](channel::Context::schedule) is due.

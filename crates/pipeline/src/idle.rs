@@ -57,6 +57,11 @@ impl IdleTimers {
         }
     }
 
+    /// How many of the channel's timers are these.
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn start(&mut self, cx: &mut Context<'_>) {
         for watch in &mut self.0 {
             // The channel measures from the first time that it is asked.

@@ -43,7 +43,6 @@ mod handler;
 mod idle;
 mod message;
 mod remote;
-mod replies;
 mod running;
 mod stage;
 
@@ -57,7 +56,7 @@ pub use context::MessageContext;
 pub use group::{ChannelGroup, SlowMember, TooSlow};
 pub use handler::{MessageHandler, OnMessage};
 pub use idle::{Idle, IdleEvent};
-pub use message::{Describe, Frame, Message, Owned, Text};
+pub use message::{Describe, Frame, Kept, Message, Owned, Text};
 pub use remote::WithHandler;
 pub use running::Running;
 pub use stage::{Inbound, Logging, Stack, Stacked, Stage, Utf8};

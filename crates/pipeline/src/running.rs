@@ -3,26 +3,26 @@
 use std::any::{Any, type_name};
 use std::fmt;
 
-use channel::{BoxError, ChannelHandler, ChannelTimer, CloseReason, Context};
+use channel::{BoxError, ChannelHandler, ChannelTimer, CloseReason, Context, internal};
 
+use crate::context::Answer;
 use crate::idle::IdleTimers;
 use crate::remote::Call;
-use crate::replies::{Finished, Replies};
 use crate::{Decoded, FrameError, MessageContext, MessageHandler, Stack};
 
 /// A whole pipeline. It is a [`ChannelHandler`], and is `Send` if its parts are.
 pub struct Running<S, H> {
     stack: S,
     handler: H,
-    replies: Replies,
+    max_jobs: usize,
     idle: IdleTimers,
-    /// How many undecoded bytes the channel is keeping.
-    unread: usize,
 }
 
 impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
     pub(crate) fn new(stack: S, handler: H, idle: IdleTimers, max_jobs: usize) -> Self {
-        Self { stack, handler, replies: Replies::new(max_jobs), idle, unread: 0 }
+        // With one job at a time no request is answered behind another, so nothing has to be kept.
+        let max_jobs = if S::CAN_KEEP { max_jobs } else { 1 };
+        Self { stack, handler, max_jobs, idle }
     }
 
     /// Hands over messages until `input` runs out or something says stop. Returns what is left.
@@ -30,11 +30,16 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
     /// Netty: `ByteToMessageDecoder#callDecode`.
     #[inline]
     fn decode(&mut self, cx: &mut Context<'_>, mut input: &[u8], is_last: bool) -> usize {
-        while !input.is_empty() && !self.replies.is_ending() && (is_last || !cx.is_paused()) {
-            let used = match self.stack.pull(cx, &mut self.replies, input, is_last) {
+        // What is left at the end of input cannot wait for a pause to end.
+        let may_go_on = |cx: &Context<'_>| match is_last {
+            true => internal::handler_keeps_input(cx),
+            false => !cx.is_paused(),
+        };
+        while !input.is_empty() && may_go_on(cx) {
+            let used = match self.stack.pull(cx, self.max_jobs, input, is_last) {
                 Ok(Decoded::Message(used, message)) => {
                     self.handler.on_message(
-                        &mut MessageContext::new(cx, &mut self.replies, &mut self.stack),
+                        &mut MessageContext::new(cx, self.max_jobs, &mut self.stack),
                         message,
                     );
                     used
@@ -58,14 +63,13 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
     #[cold]
     fn skipped(&mut self, cx: &mut Context<'_>, error: &BoxError) {
         tracing::debug!(executor = executor_core::executor_name(), channel = %cx.id(), error = ?error.to_string(), "skipped bad input");
-        self.handler
-            .on_error(&mut MessageContext::new(cx, &mut self.replies, &mut self.stack), error);
+        self.handler.on_error(&mut MessageContext::new(cx, self.max_jobs, &mut self.stack), error);
     }
 
     /// Returns how much of the input that uses up: all of it.
     #[cold]
     fn fail(&mut self, cx: &mut Context<'_>, error: BoxError) -> usize {
-        let mut cx = MessageContext::new(cx, &mut self.replies, &mut self.stack);
+        let mut cx = MessageContext::new(cx, self.max_jobs, &mut self.stack);
         self.handler.on_error(&mut cx, &error);
         cx.fail(error);
         usize::MAX
@@ -76,31 +80,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> Running<S, H> {
         cx: &mut Context<'_>,
         callback: impl FnOnce(&mut H, &mut MessageContext<'_, '_, S::Out>),
     ) {
-        callback(
-            &mut self.handler,
-            &mut MessageContext::new(cx, &mut self.replies, &mut self.stack),
-        );
-        self.settle(cx);
-    }
-
-    /// Follows each call of the handler.
-    #[inline]
-    fn settle(&mut self, cx: &mut Context<'_>) {
-        self.replies.settle(cx, self.unread);
-        // A channel that is itself unwritable will say when it has room.
-        if self.replies.take_new_room() && cx.is_writable() {
-            self.on_writability_changed(cx, true);
-        }
-    }
-
-    /// Writes the replies that are now at the front of the line.
-    fn finish_jobs(&mut self, cx: &mut Context<'_>, finished: Finished) {
-        self.replies.record(finished);
-        while let Some(reply) = self.replies.begin_front() {
-            self.stack.answer(cx, &mut self.replies, reply);
-            self.replies.end_front(cx);
-        }
-        self.settle(cx);
+        callback(&mut self.handler, &mut MessageContext::new(cx, self.max_jobs, &mut self.stack));
     }
 }
 
@@ -112,14 +92,13 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
     }
 
     fn on_read(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
-        self.unread = self.decode(cx, bytes, false);
-        cx.unread(self.unread);
-        self.settle(cx);
+        let unread = self.decode(cx, bytes, false);
+        cx.unread(unread);
     }
 
     fn on_input_closed(&mut self, cx: &mut Context<'_>, unread: &[u8]) {
-        self.unread = self.decode(cx, unread, true);
-        if !self.replies.is_ending()
+        self.decode(cx, unread, true);
+        if internal::handler_keeps_input(cx)
             && let Err(error) = self.stack.end()
         {
             self.fail(cx, error);
@@ -135,6 +114,11 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
         self.call(cx, H::on_shutdown);
     }
 
+    /// The codec shows where a request ends, so a bulk transfer needs no guess.
+    fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
+        !internal::may_still_answer(cx, self.idle.len())
+    }
+
     fn on_timer(&mut self, cx: &mut Context<'_>, timer: ChannelTimer) {
         match self.idle.on_timer(cx, timer) {
             Some(Some(event)) => self.call(cx, |handler, cx| handler.on_idle(cx, event)),
@@ -144,8 +128,8 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
     }
 
     fn on_event(&mut self, cx: &mut Context<'_>, event: Box<dyn Any + Send>) {
-        let event = match event.downcast() {
-            Ok(finished) => return self.finish_jobs(cx, *finished),
+        let event = match event.downcast::<Answer>() {
+            Ok(answer) => return self.stack.answer(cx, self.max_jobs, *answer),
             Err(event) => event,
         };
         match event.downcast::<Call>() {
@@ -156,7 +140,7 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
 
     fn on_inactive(&mut self, cx: &mut Context<'_>, reason: &CloseReason) {
         self.handler
-            .on_inactive(&mut MessageContext::new(cx, &mut self.replies, &mut self.stack), reason);
+            .on_inactive(&mut MessageContext::new(cx, self.max_jobs, &mut self.stack), reason);
     }
 }
 

@@ -2,8 +2,7 @@
 
 use channel::{BoxError, Context};
 
-use crate::context::{Encode, Reply};
-use crate::replies::{Answer, Replies};
+use crate::context::{Answer, Encode, Reply};
 use crate::{Codec, Decoded, Describe, Frame, Message, MessageContext, Text};
 
 /// Turns the messages `In` and `Out` of the layer below into others, or watches them go by.
@@ -42,7 +41,7 @@ pub trait Stage<In: Message, Out: Message>: 'static {
     ///
     /// # Errors
     ///
-    /// If it cannot be encoded, which closes the channel.
+    /// If it cannot be encoded, which resets the channel.
     fn outbound(
         &mut self,
         message: <Self::Out as Message>::Of<'_>,
@@ -138,6 +137,10 @@ pub trait Stack: 'static {
     #[doc(hidden)]
     const DEPTH: usize;
 
+    /// Whether every layer can keep the messages that are written to it.
+    #[doc(hidden)]
+    const CAN_KEEP: bool;
+
     #[doc(hidden)]
     fn start(&mut self, cx: &mut Context<'_>);
 
@@ -145,13 +148,13 @@ pub trait Stack: 'static {
     fn end(&mut self) -> Result<(), BoxError>;
 
     #[doc(hidden)]
-    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer);
+    fn answer(&mut self, cx: &mut Context<'_>, max_jobs: usize, answer: Answer);
 
     #[doc(hidden)]
     fn pull<'a>(
         &mut self,
         cx: &mut Context<'_>,
-        replies: &mut Replies,
+        max_jobs: usize,
         input: &'a [u8],
         is_last: bool,
     ) -> Result<Decoded<'a, Self::In>, BoxError>;
@@ -169,6 +172,7 @@ impl<C: Codec> Stack for C {
     type Out = C::Out;
 
     const DEPTH: usize = 0;
+    const CAN_KEEP: bool = C::Out::KEEP.is_some();
 
     fn start(&mut self, _: &mut Context<'_>) {}
 
@@ -176,15 +180,15 @@ impl<C: Codec> Stack for C {
         self.finish()
     }
 
-    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
-        answer_on(self, cx, replies, answer);
+    fn answer(&mut self, cx: &mut Context<'_>, max_jobs: usize, answer: Answer) {
+        answer_on(self, cx, max_jobs, answer);
     }
 
     #[inline(always)]
     fn pull<'a>(
         &mut self,
         _: &mut Context<'_>,
-        _: &mut Replies,
+        _: usize,
         input: &'a [u8],
         is_last: bool,
     ) -> Result<Decoded<'a, C::In>, BoxError> {
@@ -210,6 +214,7 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
     type Out = S::Out;
 
     const DEPTH: usize = Below::DEPTH + 1;
+    const CAN_KEEP: bool = Below::CAN_KEEP && S::Out::KEEP.is_some();
 
     fn start(&mut self, cx: &mut Context<'_>) {
         self.0.start(cx);
@@ -220,11 +225,11 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
         self.0.end()
     }
 
-    fn answer(&mut self, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
+    fn answer(&mut self, cx: &mut Context<'_>, max_jobs: usize, answer: Answer) {
         if answer.depth == Self::DEPTH {
-            answer_on(self, cx, replies, answer);
+            answer_on(self, cx, max_jobs, answer);
         } else {
-            self.0.answer(cx, replies, answer);
+            self.0.answer(cx, max_jobs, answer);
         }
     }
 
@@ -232,14 +237,14 @@ impl<Below: Stack, S: Stage<Below::In, Below::Out>> Stack for Stacked<Below, S> 
     fn pull<'a>(
         &mut self,
         cx: &mut Context<'_>,
-        replies: &mut Replies,
+        max_jobs: usize,
         input: &'a [u8],
         is_last: bool,
     ) -> Result<Decoded<'a, S::In>, BoxError> {
-        Ok(match self.0.pull(cx, replies, input, is_last)? {
+        Ok(match self.0.pull(cx, max_jobs, input, is_last)? {
             Decoded::Message(used, message) => {
                 let passed = self.1.inbound(
-                    &mut MessageContext::new(cx, replies, &mut self.0),
+                    &mut MessageContext::new(cx, max_jobs, &mut self.0),
                     Inbound(message),
                 )?;
                 passed
@@ -276,8 +281,8 @@ impl<S: Stack> Encode<S::Out> for S {
 }
 
 /// Runs a job's reply with a context that writes to the top of `stack`.
-fn answer_on<S: Stack>(stack: &mut S, cx: &mut Context<'_>, replies: &mut Replies, answer: Answer) {
+fn answer_on<S: Stack>(stack: &mut S, cx: &mut Context<'_>, max_jobs: usize, answer: Answer) {
     if let Ok(reply) = answer.reply.downcast::<Reply<S::Out>>() {
-        reply(&mut MessageContext::new(cx, replies, stack));
+        reply(&mut MessageContext::new(cx, max_jobs, stack));
     }
 }

@@ -5,18 +5,13 @@
 use nio_loop::prelude::*;
 use tls::prelude::*;
 
-fn serve(address: &str, cert: &str, key: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(address: &str, cert: &str, key: &str) -> Result<(), BoxError> {
     let group = NioEventLoopGroup::new()?;
     let server = ServerBootstrap::new(&group)
         .tls(TlsServer::from_pem_files(cert, key)?)
         .on_read(|cx, bytes| cx.write(bytes))
         .bind(address)?;
-
-    let listener = server.clone();
-    ctrlc::set_handler(move || drop(listener.close()))?;
-    println!("listening on {}", server.local_addr());
-    server.closed().wait()?;
-    Ok(group.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 fn main() {

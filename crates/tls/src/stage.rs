@@ -1,6 +1,6 @@
 //! One connection's TLS.
 
-use std::io::{BufRead, Write};
+use std::io::{BufRead, Read, Write};
 use std::time::Duration;
 
 use channel::{AbstractBootstrap, BoxError, ByteStage, Flow};
@@ -72,6 +72,13 @@ impl TlsStage {
 
     /// Moves the plain text out, and says whether `close_notify` has come.
     fn drain(&mut self, plain: &mut Vec<u8>) -> Flow {
+        if let Connection::Server(server) = &mut self.connection
+            && let Some(mut early_data) = server.early_data()
+        {
+            // The error only says that more may come. The channel keeps these bytes until the
+            // handshake has shown that they are no replay.
+            let _ = early_data.read_to_end(plain);
+        }
         let mut reader = self.connection.reader();
         loop {
             let len = match reader.fill_buf() {

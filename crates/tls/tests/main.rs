@@ -43,13 +43,15 @@ fn side(tls: impl Tls) -> (EmbeddedChannel, Trace) {
     (bootstrap.build().unwrap(), trace)
 }
 
-/// Carries bytes, and ends of output, both ways until nothing moves.
+/// Carries bytes, ends of output and resets both ways until nothing moves.
 fn exchange(a: &mut EmbeddedChannel, b: &mut EmbeddedChannel) {
     fn carry(from: &mut EmbeddedChannel, to: &mut EmbeddedChannel) -> bool {
         let bytes = from.read_outbound();
         bytes.chunks(7919).for_each(|piece| to.write_inbound(piece));
         if from.output_ended() {
             to.close_input();
+        } else if from.output_was_reset() {
+            to.reset();
         }
         !bytes.is_empty()
     }

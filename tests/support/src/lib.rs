@@ -231,6 +231,15 @@ pub fn read_all(stream: &mut impl Read) -> Vec<u8> {
     bytes
 }
 
+/// Reads until the stream is reset. A clean end is a failure.
+#[track_caller]
+pub fn read_to_reset(stream: &mut impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let end = stream.read_to_end(&mut bytes).map_err(|error| error.kind());
+    assert_eq!(end, Err(std::io::ErrorKind::ConnectionReset));
+    bytes
+}
+
 /// Checks that an echo server answers.
 #[track_caller]
 pub fn ping(stream: &mut (impl Read + Write)) {

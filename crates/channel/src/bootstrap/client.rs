@@ -9,7 +9,7 @@ use single_thread::Owner;
 
 use super::AbstractBootstrap;
 use crate::config::Config;
-use crate::connection::{Dial, State, Traveller};
+use crate::connection::{Dial, OwnedSocket, State, Traveller};
 use crate::mailbox::Milestone;
 use crate::transport::{Socket, Transport, os};
 use crate::{Channel, ChannelError, ChannelPromise, ToAddress};
@@ -90,7 +90,8 @@ impl Bootstrap {
     }
 
     fn park(&self, socket: Box<dyn Socket>) -> Result<Channel, ChannelError> {
-        let (recipe, peer) = (self.recipe()?, socket.peer_addr().and_then(|peer| peer.inet()));
+        let peer = socket.peer_addr().and_then(|peer| peer.inet());
+        let (socket, recipe) = (OwnedSocket::new(socket), self.recipe()?);
         let state = State::connected(recipe.config.clone(), recipe.stages()?, socket, peer);
         Ok(Channel::new(Traveller::park_new(state, recipe.handler), None))
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use event_loop::EventLoopGroup;
 use executor_core::current_executor;
@@ -28,7 +29,9 @@ pub struct ServerRole {
 impl ServerBootstrap {
     /// Listens on one loop of `group`, and spreads the connections over all of them.
     pub fn new(group: &impl Transport) -> Self {
-        Self::with_workers(group, group)
+        let mut bootstrap = Self::with_workers(group, group);
+        bootstrap.role.boss = bootstrap.role.workers.clone();
+        bootstrap
     }
 
     /// Listens on a loop of `boss`, and spreads the connections over `workers`.
@@ -58,6 +61,12 @@ impl ServerBootstrap {
     /// new clients wait in the [`backlog`](Self::backlog). By default there is none, as in Netty.
     pub fn max_connections(self, limit: usize) -> Self {
         self.with(|config| config.max_connections = Some(limit))
+    }
+
+    /// How long [`Server::drain`] and `Server::run_until_signal` wait for the requests in progress.
+    /// By default 15 s, as a loop's shutdown does.
+    pub fn drain_timeout(self, timeout: Duration) -> Self {
+        self.with(|config| config.drain_timeout = timeout)
     }
 
     /// Listens on `address`. Clients can connect as soon as this returns.
@@ -113,8 +122,7 @@ impl ServerBootstrap {
         Server::start(
             listener,
             address,
-            &**boss,
-            workers.clone(),
+            [boss.clone(), workers.clone()],
             self.recipe()?.into(),
             owners.clone(),
         )

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use scheduled::Time;
 
-use super::State;
-use crate::Context;
+use super::{Machine, State};
 
 pub(super) struct Activity {
     /// Moved on by the length of each pause.
@@ -24,7 +23,7 @@ impl State {
     }
 }
 
-impl Context<'_> {
+impl Machine<'_> {
     #[inline]
     pub(super) fn note_read(&mut self) {
         if let Some(activity) = self.state.activity() {

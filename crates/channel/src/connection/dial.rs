@@ -6,9 +6,11 @@ use std::net::SocketAddr;
 
 use scheduled::Time;
 
-use super::state::{Peer, Phase};
+use super::lifecycle::Phase;
+use super::state::Peer;
+use super::{Machine, OwnedSocket};
 use crate::transport::{Readiness, Socket, os};
-use crate::{Address, ChannelError, CloseReason, Context, local, resolve};
+use crate::{Address, ChannelError, CloseReason, local, resolve};
 
 pub(crate) struct Dial {
     target: Address,
@@ -35,19 +37,23 @@ impl Dial {
     }
 }
 
-impl Context<'_> {
+impl Machine<'_> {
     /// Netty: `AbstractNioUnsafe#connect` and `finishConnect`.
     pub(super) fn advance_connect(&mut self) {
-        if self.state.phase != Phase::Connecting || self.state.is_over {
+        if self.state.lifecycle.phase() != Phase::Connecting {
+            return;
+        }
+        self.end_output();
+        if self.state.lifecycle.is_over() {
             return;
         }
         let Some(mut dial) = self.state.extras().dial.take() else { return };
         match self.dial(&mut dial) {
-            Ok(true) => self.state.phase = Phase::Handshaking,
+            Ok(true) => self.state.lifecycle.connected(),
             Ok(false) => self.state.extras().dial = Some(dial),
             Err(cause) => {
                 let error = ChannelError::Connect { address: dial.target, cause: cause.into() };
-                self.begin_abort(CloseReason::Failed(error));
+                self.abort(CloseReason::Failed(error));
             }
         }
     }
@@ -94,14 +100,14 @@ impl Context<'_> {
             dial.untried = Some([dial.target.clone()].into());
             return;
         };
-        let channel = self.channel();
+        let channel = self.handle();
         resolve::in_background(
             self.state.config.resolver.clone(),
             host,
             port,
             channel,
             |cx, answer| {
-                if let Some(dial) = &mut cx.state.extras().dial {
+                if let Some(dial) = &mut cx.machine.state.extras().dial {
                     dial.resolved(answer);
                 }
             },
@@ -114,8 +120,9 @@ impl Context<'_> {
             Address::Local(name) => Box::new(local::connect(name)?),
             _ => (config.wrap_stream)(os::connect(address, &config.socket)?)?,
         };
-        socket.attach(self.event_loop(), self.home.clone()).map_err(io::Error::other)?;
-        (self.state.socket, self.state.peer) = (Some(socket), Peer::new(address.inet()));
+        socket.attach(&self.home.hub.event_loop, self.home.clone()).map_err(io::Error::other)?;
+        self.state.socket = OwnedSocket::new(socket);
+        self.state.peer = Peer::new(address.inet());
         self.state.ready = Readiness::default();
         Ok(())
     }
@@ -126,7 +133,16 @@ impl Context<'_> {
         };
         // Reading the error clears it, so this is the one chance to act on it.
         if let Some(error) = socket.take_error() {
-            return Err(error);
+            // These two mean that the peer did accept. What it sent before it left can be read.
+            match error.kind() {
+                ErrorKind::ConnectionReset => {
+                    self.state.extras().input_error = Some(Box::new(error.into()));
+                }
+                ErrorKind::BrokenPipe => {}
+                _ => return Err(error),
+            }
+            self.state.note(Readiness::ANYTHING);
+            return Ok(true);
         }
         // The event may be spurious.
         self.state.ready.writable = socket.peer_addr().is_some();
@@ -135,7 +151,7 @@ impl Context<'_> {
 
     fn drop_socket(&mut self) {
         if let Some(mut socket) = self.state.socket.take() {
-            socket.detach(self.event_loop());
+            socket.detach(&self.home.hub.event_loop);
         }
     }
 }

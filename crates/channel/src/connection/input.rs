@@ -3,13 +3,17 @@
 use std::io::ErrorKind;
 use std::mem;
 
-use super::state::{Half, Phase};
+use super::Machine;
+use super::draining::Drain;
+use super::lifecycle::{Input, Phase};
 use super::turn::Turn;
 use crate::config::READ_BUFFER;
 use crate::queue::{self, ByteQueue, Slot};
-use crate::{ChannelError, CloseReason, Context};
+use crate::{ChannelError, CloseReason};
 
 const GATHER_FROM: usize = 48 * 1024;
+/// A read of this size is part of a bulk transfer.
+const LARGE_READ: usize = 16 * 1024;
 
 impl Turn<'_> {
     /// Reads until the socket is empty, the channel is paused or the budget is spent. Says whether
@@ -18,30 +22,30 @@ impl Turn<'_> {
     /// Netty: `NioByteUnsafe#read`.
     #[inline]
     pub(super) fn read_round(&mut self) -> bool {
-        if !self.cx.wants_to_read() {
+        if !self.cx.machine.wants_to_read() {
             return false;
         }
-        let home = self.cx.home;
-        let buffer = &mut *home.hub.read_buffer(self.cx.state.config.max_read_size);
+        let home = self.cx.machine.home;
+        let buffer = &mut *home.hub.read_buffer(self.cx.machine.state.config.max_read_size);
         let mut heard = false;
-        for _ in 0..self.cx.state.config.max_reads_per_round {
-            heard |= if self.cx.can_reoffer() {
+        for _ in 0..self.cx.machine.state.config.max_reads_per_round {
+            heard |= if self.cx.machine.can_reoffer() {
                 self.offer(&[])
-            } else if self.cx.can_read_socket() {
+            } else if self.cx.machine.can_read_socket() {
                 self.read_socket(buffer)
             } else {
                 break;
             };
             // Replies that have paused the input may well fit in the socket.
-            if self.cx.state.is_backlogged() {
+            if self.cx.machine.state.is_backlogged() {
                 self.settle();
             }
         }
         self.replace_handler();
-        if heard && !self.cx.state.is_over {
+        if heard && !self.cx.machine.state.lifecycle.is_over() {
             self.call(|handler, cx| handler.on_read_complete(cx));
         }
-        if self.cx.can_end_input() {
+        if self.cx.machine.can_end_input() {
             self.end_input();
         }
         true
@@ -50,11 +54,11 @@ impl Turn<'_> {
     /// Says whether the handler has heard anything, or is about to hear of the end.
     #[inline]
     fn read_socket(&mut self, buffer: &mut [u8]) -> bool {
-        if self.cx.state.extras.is_some() && self.cx.splice() {
+        if self.cx.machine.state.extras.is_some() && self.cx.machine.splice() {
             return false;
         }
-        let state = &mut *self.cx.state;
-        let Some(socket) = &mut state.socket else { return false };
+        let state = &mut *self.cx.machine.state;
+        let Some(socket) = state.socket.as_mut() else { return false };
         // A long message is gathered where it lies, which saves copying each piece there.
         let is_long = |tail: &&mut ByteQueue| {
             tail.len() >= GATHER_FROM && state.layers.is_empty() && buffer.len() == READ_BUFFER
@@ -73,20 +77,21 @@ impl Turn<'_> {
                 state.socket_eof = true;
                 state.note_taken_reset();
                 state.close_input_from(0);
-                state.phase == Phase::Active && !state.is_closing
+                state.lifecycle.is_active() && state.lifecycle.is_running()
             }
             Ok(count) => {
                 // A short read saves the system call that would only say "would block".
                 state.ready.readable = count >= buffer.len() || state.ready.read_until_blocked;
-                self.cx.home.hub.meters.count_read(count);
-                self.cx.note_read();
+                state.large_reads = state.large_reads << 1 | u8::from(count >= LARGE_READ);
+                self.cx.machine.home.hub.meters.count_read(count);
+                self.cx.machine.note_read();
                 self.receive(if is_gathered { &[] } else { &buffer[..count] }, 0)
             }
             Err(error) => {
                 match error.kind() {
                     ErrorKind::WouldBlock => state.ready.readable = false,
                     ErrorKind::Interrupted => {}
-                    _ => self.cx.begin_abort(CloseReason::Failed(error.into())),
+                    _ => self.cx.machine.abort(CloseReason::Failed(error.into())),
                 }
                 false
             }
@@ -95,12 +100,12 @@ impl Turn<'_> {
 
     /// Passes `bytes` up through the stages, starting at `first_layer`.
     fn receive(&mut self, bytes: &[u8], first_layer: usize) -> bool {
-        let (state, home) = (&mut *self.cx.state, self.cx.home);
+        let (state, home) = (&mut *self.cx.machine.state, self.cx.machine.home);
         if state.layers.len() == first_layer {
             return self.offer(bytes);
         }
-        // A closing channel discards its input, unless its output waits for a handshake.
-        if state.input != Half::Open || state.is_closing && state.handshake().is_none() {
+        // A closing channel decodes too: the peer may be saying why it refuses what we sent.
+        if state.lifecycle.input() != Input::Open {
             return false;
         }
         let mut plain = state.decode(bytes, first_layer, &home.hub.pool);
@@ -109,24 +114,29 @@ impl Turn<'_> {
             plain.as_ref().is_some_and(|plain| plain.len() > 0 && self.offer(plain.front()));
         discard(&mut plain);
         home.hub.pool.reclaim(&mut plain);
+        // At once, since a closing channel reads on, and the next read may find a reset.
+        if !self.machine().state.lifecycle.is_running() && self.machine().can_end_input() {
+            self.end_input();
+        }
         heard
     }
 
     /// Lends the handler the tail and `fresh`, and keeps what it hands back.
     fn offer(&mut self, fresh: &[u8]) -> bool {
-        let pool = &self.cx.home.hub.pool;
+        let pool = &self.cx.machine.home.hub.pool;
         self.replace_handler();
-        if self.cx.state.is_closing {
+        if !self.cx.machine.state.lifecycle.is_running() {
+            self.cx.machine.discard_input();
             return false;
         }
         // The socket is not read while paused, except for a handshake.
-        let is_lent = self.cx.state.layers.is_empty() || self.cx.is_listening();
-        let layers = self.cx.state.layers.len();
-        let mut tail = self.cx.state.tail.take();
+        let is_lent = self.cx.machine.state.layers.is_empty() || self.cx.machine.is_listening();
+        let layers = self.cx.machine.state.layers.len();
+        let mut tail = self.cx.machine.state.tail.take();
         if !fresh.is_empty() {
             pool.rehouse(&mut tail, fresh.len());
         }
-        self.cx.saw_pause.set(!is_lent);
+        self.cx.machine.saw_pause.set(!is_lent);
         match &mut tail {
             Some(tail) => {
                 tail.back().extend_from_slice(fresh);
@@ -146,48 +156,51 @@ impl Turn<'_> {
 
     #[inline]
     fn lend(&mut self, bytes: &[u8]) -> usize {
-        (self.cx.lent, self.cx.state.reoffer) = (bytes.len(), false);
-        if !self.cx.forward(bytes) {
+        let machine = self.machine();
+        machine.lent = bytes.len();
+        machine.state.reoffer = false;
+        machine.state.is_unanswered = true;
+        if !self.cx.machine.forward(bytes) {
             self.call(|handler, cx| handler.on_read(cx, bytes));
         }
-        self.cx.lent = 0;
-        mem::take(&mut self.cx.unread)
+        self.cx.machine.lent = 0;
+        mem::take(&mut self.cx.machine.unread)
     }
 
     /// Stores what was handed back, when there were `layers` stages.
     fn keep(&mut self, mut tail: Slot, layers: usize) {
-        let (pool, limit) = (&self.cx.home.hub.pool, self.cx.state.config.max_unread);
+        let (pool, limit) =
+            (&self.cx.machine.home.hub.pool, self.cx.machine.state.config.max_unread);
         pool.reclaim(&mut tail);
         let Some(unread) = &tail else { return };
         if unread.len() > limit {
-            self.cx.begin_close(CloseReason::Failed(ChannelError::TooMuchUnread { limit }));
-        } else if self.cx.state.layers.len() > layers {
+            self.cx.machine.reset(CloseReason::Failed(ChannelError::TooMuchUnread { limit }));
+        } else if self.cx.machine.state.layers.len() > layers {
             self.receive(unread.front(), layers);
-        } else if !self.cx.state.is_closing {
-            self.cx.state.reoffer |= self.cx.saw_pause.get() || !self.cx.is_listening();
+        } else if self.cx.machine.state.lifecycle.is_running() {
+            self.cx.machine.state.reoffer |=
+                self.cx.machine.saw_pause.get() || !self.cx.machine.is_listening();
             pool.rehouse(&mut tail, 0);
-            self.cx.state.tail = tail;
+            self.cx.machine.state.tail = tail;
         }
     }
 
     fn end_input(&mut self) {
         self.replace_handler();
         // A new handler may want the tail, or may have paused.
-        if self.cx.can_reoffer() || !self.cx.can_end_input() {
+        if self.cx.machine.can_reoffer() || !self.cx.machine.can_end_input() {
             return;
         }
-        let state = &mut *self.cx.state;
-        state.input = Half::Ended;
+        let state = &mut *self.cx.machine.state;
+        state.lifecycle.input_ended();
         let tail = state.tail.take();
         match state.extras.as_mut().and_then(|extras| extras.input_error.take()) {
-            // Output that waits for a handshake will now wait for ever. Other output can still go.
-            Some(failure) if state.handshake().is_some() => self.cx.fail_handshake(*failure),
-            Some(failure) => self.cx.begin_close(CloseReason::Failed(*failure)),
-            None if state.is_closing => {}
-            None if state.phase != Phase::Active => self.cx.begin_close(CloseReason::PeerClosed),
+            Some(failure) => self.cx.machine.fail_with_input(*failure),
+            None if !state.lifecycle.is_running() => {}
+            None if !state.lifecycle.is_active() => self.cx.machine.close(CloseReason::PeerClosed),
             None => {
                 let unread = tail.as_ref().map_or(&[][..], |tail| tail.front());
-                if !self.cx.forward_end(unread) {
+                if !self.cx.machine.forward_end(unread) {
                     self.call(|handler, cx| handler.on_input_closed(cx, unread));
                 }
             }
@@ -195,34 +208,71 @@ impl Turn<'_> {
     }
 }
 
-impl Context<'_> {
+impl Machine<'_> {
     #[inline]
     pub(super) fn wants_to_read(&self) -> bool {
         self.can_read_socket() || self.can_reoffer() || self.can_end_input()
     }
 
+    /// The same, for a caller that knows whether the handler `is_listening`.
+    pub(super) fn wants_to_read_if(&self, is_listening: bool) -> bool {
+        self.can_read_socket_if(|| is_listening)
+            || self.has_unseen_tail() && is_listening
+            || self.can_end_input()
+    }
+
     #[inline]
     fn is_listening(&self) -> bool {
-        self.state.phase == Phase::Active && !self.state.is_paused()
+        self.state.lifecycle.is_active() && !self.state.is_paused()
     }
 
     #[inline]
     fn can_read_socket(&self) -> bool {
-        let state = &self.state;
+        self.can_read_socket_if(|| self.is_listening())
+    }
+
+    #[inline(always)]
+    fn can_read_socket_if(&self, is_listening: impl FnOnce() -> bool) -> bool {
+        let (state, lifecycle) = (&self.state, &self.state.lifecycle);
         if !state.ready.readable
             || state.socket_eof
-            || state.is_over
-            || state.phase == Phase::Connecting
+            || lifecycle.is_over()
+            || lifecycle.phase() == Phase::Connecting
         {
             return false;
         }
-        state.is_closing
-            || state.input == Half::Open && (self.is_listening() || state.handshake().is_some())
+        !lifecycle.is_running()
+            || lifecycle.input() == Input::Open && (is_listening() || state.handshake().is_some())
     }
 
     #[inline]
     fn can_reoffer(&self) -> bool {
-        self.state.reoffer && self.state.tail.is_some() && self.is_listening()
+        self.has_unseen_tail() && self.is_listening()
+    }
+
+    #[inline]
+    fn has_unseen_tail(&self) -> bool {
+        self.state.reoffer && self.state.tail.is_some()
+    }
+
+    /// A closing channel has had input, which nobody will read.
+    #[cold]
+    fn discard_input(&mut self) {
+        // The channel took the peer for idle, and it was not. Only a reset tells it that what it
+        // sends goes nowhere.
+        if self.state.drain == Drain::ClosesWhenIdle {
+            self.state.lifecycle.reset();
+        }
+    }
+
+    #[cold]
+    fn fail_with_input(&mut self, error: ChannelError) {
+        // What the peer has said explains more than a write that found it gone.
+        if let CloseReason::Failed(ChannelError::Io(_)) = self.state.reason() {
+            self.state.extras().reason = None;
+        }
+        self.reset(CloseReason::Failed(error.clone()));
+        self.let_stages_say_why(&error);
     }
 
     /// The end of input comes after the bytes before it, and so waits while those are held back.
@@ -231,10 +281,10 @@ impl Context<'_> {
         let state = &self.state;
         let is_clear = || {
             let has_unseen = state.reoffer && queue::cost(&state.tail) > 0;
-            let waits = has_unseen || state.paused || state.held;
-            state.is_closing || state.phase != Phase::Active || !waits
+            let waits = has_unseen || state.pauses.any();
+            !state.lifecycle.is_running() || !state.lifecycle.is_active() || !waits
         };
-        state.input == Half::Ending && !state.is_over && is_clear()
+        state.lifecycle.input() == Input::Ending && !state.lifecycle.is_over() && is_clear()
     }
 }
 

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use event_loop::{LocalLoop, RegisterError};
 use executor_core::guard;
 
+use super::draining::Drain;
 use super::turn::Turn;
-use super::{Connection, Occupant, State};
+use super::{Connection, Machine, Occupant, State};
 use crate::handler::{Handler, HandlerFactory};
 use crate::hub::Hub;
-use crate::mailbox::{Mailbox, Place};
-use crate::{ChannelError, ChannelHandler, CloseReason, Context};
+use crate::mailbox::{Mailbox, Mover, Place};
+use crate::{ChannelHandler, CloseReason};
 
 /// A channel that is on no loop.
 pub(crate) struct Traveller {
@@ -37,15 +38,21 @@ impl Traveller {
         matches!(self.handler, Luggage::Unbuilt(_))
     }
 
-    pub(crate) fn discard(mut self, error: &ChannelError) {
-        self.state.fail_queues(error);
+    pub(crate) fn discard(mut self, reason: &CloseReason) {
+        self.state.fail_queues(&reason.to_error());
+        let socket = std::mem::take(&mut self.state.socket);
+        let _ = guard("a socket's destructor", || socket.close(reason.is_clean()));
         let _ = guard("a handler's destructor", || drop(self));
     }
 }
 
 /// Registers a parked channel. Netty: `AbstractUnsafe#register0`.
-pub(crate) fn unpark(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(), RegisterError> {
-    let traveller = mailbox.depart()?;
+pub(crate) fn unpark(
+    mailbox: &Arc<Mailbox>,
+    event_loop: &LocalLoop,
+    mover: Mover,
+) -> Result<(), RegisterError> {
+    let traveller = mailbox.depart(mover)?;
     if let Some(Err(wrong_loop)) =
         traveller.state.socket.as_ref().map(|it| it.check_loop(event_loop))
     {
@@ -62,7 +69,7 @@ pub(crate) fn unpark(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(
         Ok(handler) => settle_in(state, handler, event_loop).map(drop),
         Err(panic) => {
             drop(state);
-            mailbox.end(CloseReason::Failed(panic.clone().into()));
+            mailbox.end(CloseReason::Failed(panic.clone().into()), false);
             Err(RegisterError::Executor(panic.into()))
         }
     }
@@ -76,26 +83,33 @@ pub(crate) fn settle_in(
     event_loop: &LocalLoop,
 ) -> Result<Rc<Connection>, RegisterError> {
     let hub = Hub::of(event_loop);
+    if state.config.is_accepted {
+        hub.begin_serving();
+    }
+    if let Some(seat) = &state.seat {
+        seat.note_loop(hub.porch());
+    }
     let occupant = RefCell::new(Some(Occupant { state, handler }));
     let home = hub.admit(|key| Connection {
         hub: hub.clone(),
-        key,
+        key: key.try_into().expect("a loop has fewer than four billion channels"),
         occupant,
+        next_handler: Cell::new(None),
         is_deferred: Cell::new(false),
     });
 
     let mut occupant = home.occupant.borrow_mut();
-    let mut cx = Context::new(&mut occupant.as_mut().expect("it has just moved in").state, &home);
-    cx.rearm_timers();
-    if let Some(mailbox) = &cx.state.mailbox {
-        mailbox.arrive(Place::On(hub.doorbell(home.key)));
+    let state = &mut occupant.as_mut().expect("it has just moved in").state;
+    let mut machine = Machine::new(state, &home);
+    machine.rearm_timers();
+    if let Some(mailbox) = &machine.state.mailbox {
+        mailbox.arrive(Place::On(hub.doorbell(home.key())));
     }
     let attached =
-        cx.state.socket.as_mut().map_or(Ok(()), |it| it.attach(event_loop, home.clone()));
+        machine.state.socket.as_mut().map_or(Ok(()), |it| it.attach(event_loop, home.clone()));
     if let Err(error) = &attached {
-        cx.begin_abort(CloseReason::Failed(error.clone().into()));
+        machine.abort(CloseReason::Failed(error.clone().into()));
     }
-    drop(cx);
     drop(occupant);
     attached.map(|()| home)
 }
@@ -110,30 +124,35 @@ pub(crate) fn park(mailbox: &Arc<Mailbox>, event_loop: &LocalLoop) -> Result<(),
     home.turn(|_| ());
     let mut occupant = home.occupant.borrow_mut();
     let Some(Occupant { state, handler }) = &mut *occupant else { return Ok(()) };
-    if matches!(handler, Handler::Pinned(_)) {
+    if matches!(handler, Handler::Pinned(_)) || state.pauses.by_replacement {
         return Err(RegisterError::NotMovable);
     }
-    let mut turn = Turn::new(Context::new(state, &home), handler);
+    let mut turn = Turn::new(Machine::new(state, &home), handler);
     turn.call_regardless(|handler, cx| handler.on_unregistered(cx));
-    turn.cx.leave_loop();
-    drop(turn);
+    turn.cx.machine.leave_loop();
 
     if let Some(Occupant { mut state, handler: Handler::Movable(handler) }) = occupant.take() {
-        (state.mailbox, state.told_registered, state.told_shutdown) = (None, false, false);
+        state.mailbox = None;
+        state.told_registered = false;
+        // The next loop may not be shutting down. If it is, or the server drains, it says so again.
+        state.drain = Drain::NotAsked;
         mailbox
             .arrive(Place::Parked(Box::new(Traveller { state, handler: Luggage::Built(handler) })));
     }
     Ok(())
 }
 
-impl Context<'_> {
+impl Machine<'_> {
     pub(super) fn leave_loop(&mut self) {
         self.leave_ledger();
         self.disarm_timers();
         self.set_alarm(None);
-        if let Some(socket) = &mut self.state.socket {
+        if let Some(socket) = self.state.socket.as_mut() {
             socket.detach(&self.home.hub.event_loop);
         }
-        self.home.hub.evict(self.home.key);
+        self.home.hub.evict(self.home.key());
+        if self.state.config.is_accepted {
+            self.home.hub.end_serving();
+        }
     }
 }

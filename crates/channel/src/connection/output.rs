@@ -1,66 +1,162 @@
 //! The way out: from a write, through the stages, to the socket.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::mem;
+use std::mem::{self, DropGuard};
 
 use executor_core::executor_name;
 
-use super::state::{Half, Phase};
-use crate::queue::{self, ByteQueue};
-use crate::{ChannelError, CloseReason, Context};
+use super::Machine;
+use super::lifecycle::{Output, Phase};
+use super::places::Cursor;
+use super::waiting::{Segment, Waiting};
+use crate::mailbox::{Mail, Take};
+use crate::queue::ByteQueue;
+use crate::{ChannelError, CloseReason};
 
 /// A write this large is offered to the socket at once, which saves copying what that takes.
 const WRITE_THROUGH_FROM: usize = 16 * 1024;
 const SLICES_PER_WRITE: usize = 64;
 
-impl Context<'_> {
+/// Where the next write goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// To the bytes that are ready to be sent.
+    Direct,
+    /// Behind a held place.
+    Waiting,
+    /// Nowhere, since the output has been closed.
+    Closed,
+}
+
+impl Machine<'_> {
     #[inline]
-    pub(crate) fn queue_copy(&mut self, bytes: &[u8]) {
-        if bytes.len() >= WRITE_THROUGH_FROM {
-            self.queue_large(bytes);
-        } else if let Some(queue) = self.open_queue() {
-            queue.back().extend_from_slice(bytes);
+    pub(crate) fn accepts_writes(&self) -> bool {
+        match self.cursor {
+            Cursor::Back => self.state.lifecycle.output() == Output::Open,
+            cursor => cursor == Cursor::Place,
         }
     }
 
-    /// The queue that writes go to, with every earlier write in it. `None` once the output is
-    /// closed.
+    /// Brings in what other threads have written, so that the next write comes after it.
     #[inline(always)]
-    pub(crate) fn open_queue(&mut self) -> Option<&mut ByteQueue> {
-        if !self.state.accepts_writes() {
-            self.log_late_write();
-            return None;
+    pub(crate) fn route(&mut self, take: Take) -> Route {
+        let state = &self.state;
+        if state.lifecycle.output() == Output::Open && !state.is_waiting && !state.has_mail() {
+            Route::Direct
+        } else {
+            self.find_route(take)
         }
-        self.take_mail();
+    }
+
+    #[cold]
+    fn find_route(&mut self, take: Take) -> Route {
+        if !self.accepts_writes() {
+            tracing::debug!(executor = executor_name(), channel = %self.state.id, "ignored a write after the output was closed");
+            return Route::Closed;
+        }
+        if self.cursor == Cursor::Back && self.state.has_mail() {
+            self.empty_mailbox(take);
+        }
+        if self.is_behind_place() { Route::Waiting } else { Route::Direct }
+    }
+
+    pub(super) fn is_behind_place(&self) -> bool {
+        let is_ahead =
+            |it: &Waiting| it.has_replies() || self.cursor == Cursor::Back && it.has_calls();
+        self.state.waiting().is_some_and(is_ahead)
+    }
+
+    #[inline]
+    pub(crate) fn write_copy(&mut self, bytes: &[u8]) {
+        match self.route(Take::All) {
+            Route::Direct if bytes.len() >= WRITE_THROUGH_FROM => self.write_through(bytes),
+            route => self.put(route, |queue| queue.back().extend_from_slice(bytes)),
+        }
+    }
+
+    /// Lets `add` add to the queue that `route` names.
+    #[inline(always)]
+    pub(crate) fn put(&mut self, route: Route, add: impl FnOnce(&mut ByteQueue)) {
+        match route {
+            Route::Direct => add(self.direct_queue()),
+            Route::Waiting => self.put_behind_place(add),
+            Route::Closed => {}
+        }
+    }
+
+    /// Lets `encode` append to the queue that `route` names. If it fails or panics, what it appended
+    /// is taken back.
+    #[inline(always)]
+    pub(crate) fn put_encoded<E>(
+        &mut self,
+        route: Route,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if route != Route::Direct {
+            return self.put_encoded_behind_place(route, encode);
+        }
+        let buffer = self.direct_queue().back();
+        let len = buffer.len();
+        let mut undo = DropGuard::new(buffer, |buffer| buffer.truncate(len));
+        encode(&mut undo)?;
+        DropGuard::dismiss(undo);
+        Ok(())
+    }
+
+    #[cold]
+    fn put_encoded_behind_place<E>(
+        &mut self,
+        route: Route,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if route == Route::Waiting {
+            let mut bytes = Vec::new();
+            encode(&mut bytes)?;
+            self.put_behind_place(|queue| queue.push_shared(&bytes.into()));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn direct_queue(&mut self) -> &mut ByteQueue {
         let home = self.home;
-        Some(match self.state.top_queue() {
+        match self.state.top_queue() {
             Some(queue) => queue,
             empty => {
                 std::hint::cold_path();
                 home.hub.pool.fill(empty)
             }
-        })
-    }
-
-    #[inline]
-    pub(super) fn take_mail(&mut self) {
-        if self.state.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail()) {
-            self.empty_mailbox(false);
         }
     }
 
-    /// Takes no more writes, from anyone. What is queued is still sent.
-    pub(crate) fn finish_output(&mut self) {
-        if self.state.accepts_writes() {
-            self.empty_mailbox(true);
-            self.state.output = Half::Ending;
+    #[cold]
+    fn put_behind_place(&mut self, add: impl FnOnce(&mut ByteQueue)) {
+        self.state.waiting_mut().write(self.cursor != Cursor::Back, add);
+        self.state.note_waiting();
+    }
+
+    /// The work of a place is ahead of all mail, and leaves it where it is.
+    #[inline]
+    pub(super) fn take_mail(&mut self) {
+        if self.state.has_mail() && self.cursor == Cursor::Back {
+            self.empty_mailbox(Take::All);
+        }
+    }
+
+    /// Takes no more writes, from anyone. The caller then changes the life cycle to match.
+    pub(super) fn stop_writes(&mut self, how: Cursor) {
+        if self.state.lifecycle.output() == Output::Open {
+            self.empty_mailbox(Take::Last);
+        }
+        if self.cursor != Cursor::Back {
+            self.cursor = self.cursor.max(how);
         }
     }
 
     /// Netty: `AbstractUnsafe#flush0`.
     #[inline]
     pub(super) fn flush(&mut self) {
-        while self.state.phase != Phase::Connecting && !self.state.is_over {
+        while self.state.lifecycle.phase() != Phase::Connecting && !self.state.lifecycle.is_over() {
             self.encode();
             if !self.can_write() || self.writes_left == 0 {
                 break;
@@ -70,8 +166,8 @@ impl Context<'_> {
         while let Some(flushed) = self.state.wire.as_mut().and_then(|wire| wire.pop_passed_mark()) {
             flushed.succeed(());
         }
-        if self.state.is_broken {
-            self.state.fail_queues(&self.state.reason().to_error());
+        if self.state.lifecycle.output() == Output::Broken {
+            self.state.fail_ready_queues(&self.state.reason().to_error());
         }
         self.home.hub.pool.reclaim(&mut self.state.wire);
     }
@@ -85,32 +181,25 @@ impl Context<'_> {
     fn can_use_socket(&self) -> bool {
         let state = &self.state;
         state.ready.writable
-            && state.phase != Phase::Connecting
-            && state.output != Half::Ended
-            && !state.is_over
+            && state.lifecycle.phase() != Phase::Connecting
+            && !state.lifecycle.output_has_ended()
     }
 
-    fn queue_large(&mut self, mut bytes: &[u8]) {
-        self.take_mail();
+    fn write_through(&mut self, mut bytes: &[u8]) {
         // A handler that has seen the channel unwritable must get to hear that it is writable.
-        let is_direct = self.state.accepts_writes()
-            && self.state.layers.is_empty()
-            && !self.state.is_backlogged();
-        if is_direct && self.can_use_socket() && self.writes_left > 0 {
+        let is_plain = self.state.layers.is_empty() && !self.state.is_backlogged();
+        if is_plain && self.can_use_socket() && self.writes_left > 0 {
             bytes = &bytes[self.write_socket(bytes)..];
         }
-        // Not `open_queue`: mail that came meanwhile must not land in the middle of this write.
-        if self.state.accepts_writes() {
-            self.home.hub.pool.fill(self.state.top_queue()).back().extend_from_slice(bytes);
-        } else {
-            self.log_late_write();
+        if self.accepts_writes() {
+            self.direct_queue().back().extend_from_slice(bytes);
         }
     }
 
     /// One gathering write of the queue and then `extra`. Returns how much of `extra` it took.
     fn write_socket(&mut self, extra: &[u8]) -> usize {
         let state = &mut *self.state;
-        let Some(socket) = &mut state.socket else { return 0 };
+        let Some(socket) = state.socket.as_mut() else { return 0 };
         let wire = self.home.hub.pool.fill(&mut state.wire);
         self.writes_left -= 1;
         let may_be_reset =
@@ -134,6 +223,7 @@ impl Context<'_> {
                 let of_queue = count.min(wire.len());
                 wire.consume(of_queue);
                 state.sent += count as u64;
+                state.is_unanswered = false;
                 self.home.hub.meters.count_written(count);
                 return count - of_queue;
             }
@@ -149,8 +239,8 @@ impl Context<'_> {
 
     /// The peer is gone. What it sent first may say why, so that is still read before the end.
     pub(super) fn break_output(&mut self, error: ChannelError) {
-        self.finish_output();
-        (self.state.output, self.state.is_broken) = (Half::Ended, true);
+        self.stop_writes(Cursor::Finished);
+        self.state.lifecycle.output_broke();
         self.state.ready.readable = true;
         self.state.ready.read_until_blocked = true;
         // The promises fail in `flush`, since this may be inside a handler's write.
@@ -158,19 +248,20 @@ impl Context<'_> {
     }
 
     #[cold]
-    fn empty_mailbox(&mut self, last: bool) {
+    fn empty_mailbox(&mut self, take: Take) {
         let Some(mailbox) = self.state.mailbox.take() else { return };
-        let mut queue = self.state.top_queue().take();
-        let events = |event| self.state.extras().events.push_back(event);
-        mailbox.take(self.home.hub.pool.fill(&mut queue), last, events);
-        if queue::cost(&queue) == 0 {
-            self.home.hub.pool.reclaim(&mut queue);
+        let (pool, is_open) = (&self.home.hub.pool, self.state.lifecycle.output() == Output::Open);
+        let state = &mut *self.state;
+        mailbox.take(take, |mail| match mail {
+            Mail::Bytes(bytes) if state.is_waiting => {
+                state.waiting_mut().push_mail(Segment::Bytes(Box::new(mem::take(bytes))));
+            }
+            Mail::Bytes(bytes) => pool.fill(state.top_queue()).append(bytes),
+            Mail::Call(event) => state.waiting_mut().push_mail(Segment::call(event, is_open)),
+        });
+        self.state.mailbox = Some(mailbox);
+        if self.cursor == Cursor::Back {
+            self.release_bytes();
         }
-        (*self.state.top_queue(), self.state.mailbox) = (queue, Some(mailbox));
-    }
-
-    #[cold]
-    fn log_late_write(&self) {
-        tracing::debug!(executor = executor_name(), channel = %self.state.id, "ignored a write after the output was closed");
     }
 }

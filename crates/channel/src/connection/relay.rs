@@ -2,53 +2,58 @@
 
 use std::io::ErrorKind;
 
-use super::state::Phase;
-use super::{Connection, State};
-use crate::transport::{Spliced, os};
-use crate::{Channel, ChannelError, CloseReason, Context};
+use super::lifecycle::{Input, Output};
+use super::{Connection, Machine, State};
+use crate::mailbox::Milestone;
+use crate::transport::Spliced;
+use crate::{Channel, ChannelError, CloseReason};
 
-/// `splice` takes more system calls than a copy, so it is tried only after a read this large.
-const SPLICE_FROM: usize = 16 * 1024;
+impl Machine<'_> {
+    pub(crate) fn relay(&mut self, other: &Channel) {
+        let this = self.handle();
+        other.execute(move |other| other.machine.begin_relay(this));
+        self.begin_relay(other.unowned());
+    }
 
-pub(super) struct Relay {
-    other: Channel,
-    is_bulk: bool,
-}
-
-impl Context<'_> {
-    pub(crate) fn begin_relay(&mut self, other: Channel) {
+    fn begin_relay(&mut self, other: Channel) {
         // The other's end is heard through its promise, so it may come at any time, even before
         // this.
-        let this = self.channel();
-        other.closed().on_complete(move |end| this.execute(|cx| cx.follow_other_side(end)));
+        let this = self.handle();
+        let closed = other.mailbox.promise(Milestone::ClosedCleanly);
+        closed.on_complete(move |end| this.execute(|cx| cx.machine.follow_other_side(end)));
         let extras = self.state.extras();
         extras.links.push(other.clone());
-        extras.relay = Some(Box::new(Relay { other, is_bulk: false }));
-        (self.state.paused, self.state.held, self.state.reoffer) = (false, false, true);
-        if self.state.input_ended() {
+        extras.relay = Some(other);
+        self.state.pauses.by_user = false;
+        self.state.pauses.by_handler = false;
+        self.state.reoffer = true;
+        if self.state.lifecycle.input() == Input::Ended {
             self.forward_end(&[]);
         }
     }
 
+    /// A relay does not know where its messages end, so only a reset shows that one was cut. Even
+    /// after a whole stream, the peer should hear that what it sends goes nowhere.
     fn follow_other_side(&mut self, end: Result<(), ChannelError>) {
-        let was_aborted = self.state.relay().is_some_and(|it| it.other.mailbox.was_aborted());
-        let error = match end {
-            Ok(()) if was_aborted => ChannelError::other("the relay's other side was aborted"),
-            Ok(()) => return self.close(),
-            Err(error) => error,
-        };
-        self.begin_close(CloseReason::Failed(error));
+        let lifecycle = self.state.lifecycle;
+        let has_finished = lifecycle.input() == Input::Ended && lifecycle.output() != Output::Open;
+        match end {
+            Ok(()) if has_finished || !lifecycle.is_running() => {}
+            Ok(()) => self.reset(CloseReason::Failed(ChannelError::other(
+                "the relay's other side was closed before both directions had ended",
+            ))),
+            Err(error) => self.reset(CloseReason::Failed(error)),
+        }
     }
 
     /// Passes `bytes` on, and says whether this is a relay.
     #[inline]
     pub(super) fn forward(&mut self, bytes: &[u8]) -> bool {
-        let Some(relay) = self.state.relay() else { return false };
-        relay.is_bulk = bytes.len() >= SPLICE_FROM;
-        match relay.other.write(bytes) {
+        let Some(other) = self.state.relay() else { return false };
+        match other.write(bytes) {
             // The other side is ending, and this one will hear how.
             Ok(()) | Err(ChannelError::Closed) => {}
-            Err(error) => self.give_up(error),
+            Err(error) => self.abort(CloseReason::Failed(error)),
         }
         true
     }
@@ -59,17 +64,22 @@ impl Context<'_> {
         if !unread.is_empty() {
             self.forward(unread);
         }
-        self.state.relay().map(|relay| relay.other.shutdown_output()).is_some()
+        let Some(other) = self.state.relay() else { return false };
+        if self.state.lifecycle.is_running() {
+            other.shutdown_output();
+        }
+        true
     }
 
     /// Tries to move input straight to the other's socket, and says whether it did.
     pub(super) fn splice(&mut self) -> bool {
         let state = &mut *self.state;
-        let is_plain = state.layers.is_empty() && state.tail.is_none() && !state.is_closing;
-        let doorbell = state
-            .relay()
-            .filter(|relay| is_plain && relay.is_bulk)
-            .and_then(|it| it.other.mailbox.doorbell());
+        let is_plain =
+            state.layers.is_empty() && state.tail.is_none() && state.lifecycle.is_running();
+        // `splice` takes more system calls than a copy, so it is tried only after a large read.
+        let is_bulk = state.large_reads & 1 == 1;
+        let doorbell =
+            state.relay().filter(|_| is_plain && is_bulk).and_then(|it| it.mailbox.doorbell());
         let Some(other) =
             doorbell.and_then(|doorbell| Connection::behind(&doorbell, &self.home.hub))
         else {
@@ -81,7 +91,9 @@ impl Context<'_> {
         else {
             return false;
         };
-        let (Some(from), Some(to)) = (&mut state.socket, &other.socket) else { return false };
+        let (Some(from), Some(to)) = (state.socket.as_mut(), other.socket.as_ref()) else {
+            return false;
+        };
 
         match from.splice(&self.home.hub.event_loop, &**to) {
             Ok(None) => return false,
@@ -93,7 +105,7 @@ impl Context<'_> {
                 if let Some(relay) = state.relay().filter(|_| !unsent.is_empty()) {
                     // Nothing is queued there, so only an output that has just been closed can
                     // refuse. The other side's next turn writes this before it reads.
-                    let _ = relay.other.write_shared(unsent.into());
+                    let _ = relay.write_shared(unsent.into());
                 }
             }
             // Like a short read, this shows that nothing is left, unless the event was unusual.
@@ -101,7 +113,7 @@ impl Context<'_> {
                 state.ready.readable = state.ready.read_until_blocked;
                 return !state.ready.readable;
             }
-            Err(error) => self.begin_abort(CloseReason::Failed(error.into())),
+            Err(error) => self.abort(CloseReason::Failed(error.into())),
         }
         self.note_read();
         true
@@ -111,39 +123,21 @@ impl Context<'_> {
 impl State {
     #[inline]
     pub(crate) fn is_relay(&self) -> bool {
-        self.extras.as_ref().is_some_and(|extras| extras.relay.is_some())
-    }
-
-    /// A relay does not know where its messages end, so only a reset shows that one was cut.
-    pub(super) fn cut_relay(&mut self) {
-        if self.is_relay() {
-            let extras = self.extras();
-            (extras.output_is_cut, extras.ends_in_reset) = (true, true);
-        }
-    }
-
-    /// Even after a whole stream, the peer should hear that what it sends goes nowhere. But a reset
-    /// destroys what is still on its way, so it needs a system that says when nothing is.
-    pub(super) fn fail_relay(&mut self) {
-        if self.accepts_writes() {
-            self.cut_relay();
-        } else if self.is_relay() {
-            self.extras().ends_in_reset |= os::SEES_ACKNOWLEDGEMENTS;
-        }
+        self.relay().is_some()
     }
 
     #[inline]
-    fn relay(&mut self) -> Option<&mut Relay> {
-        self.extras.as_mut()?.relay.as_deref_mut()
+    fn relay(&self) -> Option<&Channel> {
+        self.extras.as_ref()?.relay.as_ref()
     }
 
     /// Whether bytes put straight on the socket would overtake nothing, and bypass nothing.
     fn is_clear_to_send(&self) -> bool {
-        let has_mail = self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail());
-        self.phase == Phase::Active
-            && self.accepts_writes()
+        self.lifecycle.is_active()
+            && self.lifecycle.output() == Output::Open
             && self.layers.is_empty()
             && self.queued() == 0
-            && !has_mail
+            && !self.is_waiting
+            && !self.has_mail()
     }
 }

@@ -3,11 +3,12 @@
 use std::mem;
 use std::time::Duration;
 
-use super::State;
-use super::state::Half;
+use super::lifecycle::{Input, Output};
+use super::waiting::{Purpose, Waiting, Work};
+use super::{Event, Machine, State};
 use crate::pool::Pool;
 use crate::queue::{self, ByteQueue, Slot};
-use crate::{BoxError, ByteStage, ChannelError, CloseReason, Context, Flow};
+use crate::{BoxError, ByteStage, ChannelError, CloseReason, Flow};
 
 /// Stages run only this far ahead of the socket, so a large write is not held twice.
 const ENCODE_AHEAD: usize = 128 * 1024;
@@ -16,19 +17,17 @@ pub(crate) struct Layer {
     pub(crate) stage: Box<dyn ByteStage>,
     /// What waits to pass down through this stage.
     queue: Slot,
-    output: Half,
+    /// It will put out nothing more.
+    has_ended: bool,
 }
 
 impl Layer {
     pub(super) fn new(stage: Box<dyn ByteStage>) -> Self {
-        Self { stage, queue: None, output: Half::Open }
+        Self { stage, queue: None, has_ended: false }
     }
 
     pub(super) fn queued(&self) -> usize {
-        match self.output {
-            Half::Ended => 0,
-            _ => queue::cost(&self.queue) + self.stage.held(),
-        }
+        if self.has_ended { 0 } else { queue::cost(&self.queue) + self.stage.held() }
     }
 
     /// Encodes into `below`. If `is_last`, nothing more will come from above; the stage signs off
@@ -56,9 +55,9 @@ impl Layer {
             if is_whole {
                 self.stage.finish(below.back());
             }
-            self.output = Half::Ended;
+            self.has_ended = true;
         }
-        if self.output == Half::Ended || self.stage.held() == 0 {
+        if self.has_ended || self.stage.held() == 0 {
             std::iter::from_fn(|| plain.pop_passed_mark()).for_each(|mark| below.push_mark(mark));
         }
         pool.reclaim(&mut self.queue);
@@ -66,9 +65,18 @@ impl Layer {
     }
 }
 
-impl Context<'_> {
-    pub(crate) fn push_stage(&mut self, stage: Box<dyn ByteStage>) {
+impl Machine<'_> {
+    pub(crate) fn add_stage(&mut self, stage: Box<dyn ByteStage>) {
         self.take_mail();
+        if self.is_behind_place() {
+            let add = Event::run(|cx| cx.machine.push_stage(stage));
+            self.hold_place_before_mail(Purpose::Switch, Work::Ready(add));
+        } else {
+            self.push_stage(stage);
+        }
+    }
+
+    fn push_stage(&mut self, stage: Box<dyn ByteStage>) {
         let mut layers = mem::take(&mut self.state.layers).into_vec();
         layers.push(Layer::new(stage));
         self.state.layers = layers.into();
@@ -84,38 +92,53 @@ impl Context<'_> {
     /// Moves output down through the stages, towards the socket.
     #[inline]
     pub(super) fn encode(&mut self) {
-        let (mut is_last, is_whole) =
-            (self.state.output == Half::Ending, !self.state.output_is_cut());
+        if self.state.layers.is_empty() {
+            return;
+        }
+        let mut is_last = self.state.lifecycle.output_is_ending()
+            && !self.state.waiting().is_some_and(Waiting::has_output);
         for index in (0..self.state.layers.len()).rev() {
             let (lower, [layer, ..]) = self.state.layers.split_at_mut(index) else { return };
-            if layer.output != Half::Ended && self.state.output != Half::Ended {
+            if !layer.has_ended && !self.state.lifecycle.output_has_ended() {
+                let is_whole = self.state.lifecycle.output() == Output::Finishing;
                 let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
                 if let Err(error) = layer.encode(below, is_last, is_whole, &self.home.hub.pool) {
                     self.fail_stage(index, ChannelError::other(error));
                 }
             }
-            is_last = self.state.layers[index].output == Half::Ended;
+            is_last = self.state.layers[index].has_ended;
         }
     }
 
-    pub(super) fn fail_handshake(&mut self, error: ChannelError) {
-        let unready = self.state.layers.iter().position(|layer| layer.stage.handshake().is_some());
-        self.fail_stage(unready.unwrap_or_default(), error);
+    /// The input has failed. Output that waits for a handshake would now wait for ever; other
+    /// output can still go.
+    pub(super) fn let_stages_say_why(&mut self, error: &ChannelError) {
+        let is_unready = |layer: &Layer| !layer.has_ended && layer.stage.handshake().is_some();
+        if let Some(unready) = self.state.layers.iter().position(is_unready) {
+            self.fail_stage(unready, error.clone());
+        }
     }
 
-    /// Closes the channel, giving up on the output of a stage and those above it, after its last
-    /// words.
+    /// Gives up on the output of a stage and those above it, after its last words.
     fn fail_stage(&mut self, failed: usize, error: ChannelError) {
-        self.begin_close(CloseReason::Failed(error.clone()));
+        self.reset(CloseReason::Failed(error.clone()));
+        self.state.lifecycle.cut_output();
+        self.discard_waiting();
         let (lower, upper) = self.state.layers.split_at_mut(failed);
         let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
-        if upper[0].output != Half::Ended {
-            let _ = upper[0].stage.outbound(&[], self.home.hub.pool.fill(below).back());
+        let below = self.home.hub.pool.fill(below);
+        let before = below.len();
+        if !upper[0].has_ended {
+            let _ = upper[0].stage.outbound(&[], below.back());
         }
+        let has_sent_alert = below.len() > before;
         for layer in upper {
-            layer.output = Half::Ended;
-            layer.queue.take().into_iter().for_each(|queue| queue.fail(&error));
+            layer.has_ended = true;
+            if let Some(queue) = layer.queue.take() {
+                queue.fail(&error);
+            }
         }
+        self.state.extras().has_sent_alert |= has_sent_alert;
     }
 }
 
@@ -134,17 +157,27 @@ impl State {
     /// How long the handshake that is going on may take, if one is.
     #[inline]
     pub(super) fn handshake(&self) -> Option<Duration> {
-        let live = self.layers.iter().filter(|layer| layer.output != Half::Ended);
+        let live = self.layers.iter().filter(|layer| !layer.has_ended);
         live.filter_map(|layer| layer.stage.handshake()).min()
     }
 
     pub(super) fn stages_have_finished(&self) -> bool {
-        self.layers.iter().all(|layer| layer.output == Half::Ended)
+        self.layers.iter().all(|layer| layer.has_ended)
     }
 
+    /// Drops all the output, and fails its promises.
     pub(super) fn fail_queues(&mut self, error: &ChannelError) {
+        self.fail_ready_queues(error);
+        if self.is_waiting {
+            let waiting = self.waiting_mut();
+            let replies = waiting.take_replies();
+            waiting.discard(replies, error);
+        }
+    }
+
+    pub(super) fn fail_ready_queues(&mut self, error: &ChannelError) {
         let above = self.layers.iter_mut().map(|layer| {
-            layer.output = Half::Ended;
+            layer.has_ended = true;
             &mut layer.queue
         });
         let queues = std::iter::once(&mut self.wire).chain(above).filter_map(Option::take);
@@ -176,12 +209,12 @@ impl State {
 
     /// No more input will reach the stage `first`.
     pub(super) fn close_input_from(&mut self, first: usize) {
-        if self.input != Half::Open {
+        if self.lifecycle.input() != Input::Open {
             return;
         }
-        self.input = Half::Ending;
-        // A closing channel has discarded input, so its stages cannot judge the end.
-        if !self.is_closing || self.handshake().is_some() {
+        self.lifecycle.input_stopped();
+        // A closing channel wants no more input, so nothing can have been cut short.
+        if self.lifecycle.is_running() || self.handshake().is_some() {
             for index in first..self.layers.len() {
                 if let Err(error) = self.layers[index].stage.input_closed() {
                     return self.fail_input(error);
@@ -191,7 +224,7 @@ impl State {
     }
 
     fn fail_input(&mut self, error: BoxError) {
-        self.input = Half::Ending;
+        self.lifecycle.input_stopped();
         self.extras().input_error.get_or_insert_with(|| Box::new(ChannelError::other(error)));
     }
 }

@@ -1,7 +1,6 @@
 //! Everything that a channel knows. It is `Send`, so that it can move to another loop.
 
 use std::any::{Any, type_name};
-use std::collections::VecDeque;
 use std::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
@@ -10,49 +9,55 @@ use slab::Slab;
 
 use super::closing::Watch;
 use super::dial::Dial;
+use super::draining::{Drain, DrainTimes};
+use super::lifecycle::{Lifecycle, Output, Phase};
+use super::socket::OwnedSocket;
 use super::stages::Layer;
 use super::timers::Timer;
+use super::waiting::Waiting;
 use crate::admission::Seat;
 use crate::config::{Config, WATER_MARKS};
 use crate::mailbox::{Mailbox, Place, Status};
 use crate::queue::{self, Slot};
-use crate::transport::{Readiness, Socket};
+use crate::transport::Readiness;
 use crate::{ByteStage, Channel, ChannelError, ChannelId, CloseReason, Context};
 
 /// An idle channel is this and little more, so what few channels need is in [`Extras`].
+///
+/// Only `lifecycle` decides the channel's fate. The flags remember what the socket and the handler
+/// have said, or have been told.
 pub(crate) struct State {
     pub(crate) id: ChannelId,
     pub(crate) config: Arc<Config>,
-    pub(crate) socket: Option<Box<dyn Socket>>,
+    pub(crate) socket: OwnedSocket,
     pub(crate) peer: Peer,
-    pub(super) phase: Phase,
-    pub(super) input: Half,
-    pub(super) output: Half,
+    pub(crate) lifecycle: Lifecycle,
+    pub(super) drain: Drain,
 
     /// What the socket may be ready for. Readiness is edge-triggered, so it is remembered here
     /// until an operation finds it used up.
     pub(super) ready: Readiness,
+    /// A read has found the end. A stage may end the input sooner.
     pub(super) socket_eof: bool,
-    /// A write has failed.
-    pub(super) is_broken: bool,
-    pub(crate) paused: bool,
-    pub(crate) held: bool,
+    /// One bit for each of the last eight reads, the latest lowest. It is set for a large one.
+    pub(super) large_reads: u8,
+    /// Nothing has been sent since the handler last had input.
+    pub(super) is_unanswered: bool,
+    pub(crate) pauses: Pauses,
     /// The handler may now want what it handed back, though nothing was added to it.
     pub(crate) reoffer: bool,
     /// The handler was last told "not writable".
     pub(super) told_unwritable: bool,
     pub(super) told_registered: bool,
-    pub(super) told_shutdown: bool,
-    pub(super) has_panicked: bool,
-    pub(super) is_closing: bool,
-    /// Nothing is left to do but end.
-    pub(super) is_over: bool,
+    pub(crate) has_panicked: bool,
+    /// A place is held in the output, or is being filled. It saves a look into `extras`.
+    pub(super) is_waiting: bool,
     pub(super) is_in_ledger: bool,
     /// The loop has queued too much, so this channel keeps to the default water marks.
     pub(super) is_squeezed: bool,
 
     /// Input that the handler has handed back, or has yet to see.
-    pub(super) tail: Slot,
+    pub(crate) tail: Slot,
     /// Output that is ready for the socket.
     pub(super) wire: Slot,
     pub(super) sent: u64,
@@ -60,7 +65,27 @@ pub(crate) struct State {
     pub(crate) layers: Box<[Layer]>,
     pub(super) mailbox: Option<Arc<Mailbox>>,
     pub(super) extras: Option<Box<Extras>>,
+    /// Last, so that a server's drain completes only once the rest has been dropped.
     pub(crate) seat: Option<Seat>,
+}
+
+/// Who has stopped the input. None of them undoes another's pause.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Pauses {
+    pub(crate) by_user: bool,
+    /// A handler that wraps its user's code.
+    pub(crate) by_handler: bool,
+    /// Too much waits behind jobs, or a switch of stages or handler waits for its turn.
+    pub(super) by_queue: bool,
+    /// The input is for the next handler.
+    pub(super) by_replacement: bool,
+}
+
+impl Pauses {
+    #[inline(always)]
+    pub(super) fn any(self) -> bool {
+        self.by_user | self.by_handler | self.by_queue | self.by_replacement
+    }
 }
 
 /// The peer's IP address, kept because the system forgets it on a reset. Half the size of a
@@ -91,36 +116,17 @@ impl Peer {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Connecting,
-    Handshaking,
-    Active,
-}
-
-/// One direction of a channel.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Half {
-    Open,
-    /// Nothing more enters, but some is still to be passed on.
-    Ending,
-    Ended,
-}
-
 #[derive(Default)]
 pub(crate) struct Extras {
-    pub(super) events: VecDeque<Event>,
+    pub(super) waiting: Option<Box<Waiting>>,
     pub(super) timers: Slab<Timer>,
     pub(super) timers_made: u64,
     pub(crate) links: Vec<Channel>,
     pub(super) awaits_link: bool,
-    /// The links have just been found to have room, and are not to be asked again.
-    pub(super) links_are_clear: bool,
-    pub(super) relay: Option<Box<super::relay::Relay>>,
-    /// The channel ends in a reset: it has given up, or is a relay and one side has failed.
-    pub(super) ends_in_reset: bool,
-    /// A relay has failed in the middle of this side's output, which so gets no end.
-    pub(super) output_is_cut: bool,
+    pub(super) relay: Option<Channel>,
+    pub(super) drain_times: Option<Box<DrainTimes>>,
+    /// A stage that failed has told the peer why.
+    pub(super) has_sent_alert: bool,
     /// If the next write finds a broken pipe, that does not show that the peer had finished.
     pub(super) splice_may_hide_reset: bool,
     pub(super) activity: Option<Box<super::activity::Activity>>,
@@ -134,7 +140,7 @@ pub(crate) struct Extras {
     pub(super) alarm: Option<(Time, TimerId)>,
 }
 
-/// Something that a handle has asked for.
+/// Work to do on the channel's loop: a closure, or an event for the handler.
 pub(crate) enum Event {
     Run(Box<dyn FnOnce(&mut Context<'_>) + Send>),
     User(Box<dyn Any + Send>),
@@ -151,14 +157,14 @@ impl State {
     pub(crate) fn connected(
         config: Arc<Config>,
         stages: Vec<Box<dyn ByteStage>>,
-        socket: Box<dyn Socket>,
+        socket: OwnedSocket,
         peer: Option<SocketAddr>,
     ) -> Self {
         let ready = Readiness { writable: true, ..Readiness::default() };
         Self {
-            socket: Some(socket),
+            socket,
             peer: Peer::new(peer),
-            phase: Phase::Handshaking,
+            lifecycle: Lifecycle::new(Phase::Handshaking),
             ready,
             ..Self::new(config, stages)
         }
@@ -177,23 +183,20 @@ impl State {
     fn new(config: Arc<Config>, stages: Vec<Box<dyn ByteStage>>) -> Self {
         Self {
             id: ChannelId::next(),
-            socket: None,
+            socket: OwnedSocket::default(),
             peer: Peer::Unknown,
-            phase: Phase::Connecting,
-            input: Half::Open,
-            output: Half::Open,
+            lifecycle: Lifecycle::new(Phase::Connecting),
+            drain: Drain::NotAsked,
             ready: Readiness::default(),
             socket_eof: false,
-            is_broken: false,
-            paused: config.start_paused,
-            held: false,
+            large_reads: 0,
+            is_unanswered: false,
+            pauses: Pauses { by_user: config.start_paused, ..Pauses::default() },
             reoffer: false,
             told_unwritable: false,
             told_registered: false,
-            told_shutdown: false,
             has_panicked: false,
-            is_closing: false,
-            is_over: false,
+            is_waiting: false,
             is_in_ledger: false,
             is_squeezed: false,
             seat: None,
@@ -221,29 +224,35 @@ impl State {
         self.ready = self.ready | event;
     }
 
-    #[inline]
-    pub(crate) fn accepts_writes(&self) -> bool {
-        self.output == Half::Open
+    #[inline(always)]
+    pub(super) fn has_mail(&self) -> bool {
+        self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail())
     }
 
     /// Whether the handler has yet to hear that the channel is registered, or active.
     #[inline]
     pub(super) fn is_arriving(&self) -> bool {
-        !self.told_registered || self.phase != Phase::Active
+        !self.told_registered || !self.lifecycle.is_active()
     }
 
-    pub(crate) fn input_ended(&self) -> bool {
-        self.input == Half::Ended
-    }
-
+    /// All the output that has not been sent.
     #[inline(always)]
     pub(crate) fn queued(&self) -> usize {
-        queue::cost(&self.wire) + if self.layers.is_empty() { 0 } else { self.queued_in_stages() }
+        if self.layers.is_empty() & !self.is_waiting {
+            queue::cost(&self.wire)
+        } else {
+            self.queued_anywhere()
+        }
     }
 
     #[inline(never)]
-    fn queued_in_stages(&self) -> usize {
-        self.layers.iter().map(Layer::queued).sum()
+    fn queued_anywhere(&self) -> usize {
+        self.queued_for_socket() + self.waiting().map_or(0, Waiting::bytes)
+    }
+
+    /// The part of that which no held place keeps back.
+    pub(super) fn queued_for_socket(&self) -> usize {
+        queue::cost(&self.wire) + self.layers.iter().map(Layer::queued).sum::<usize>()
     }
 
     /// Whether the queue has passed the high water mark, and not been below the low one since.
@@ -264,18 +273,34 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn is_paused(&self) -> bool {
-        self.paused | self.held
-            || self.is_closing
+        self.is_paused_if(|| self.is_held_by_link())
+    }
+
+    /// For a caller that has asked the links already. They may have changed since.
+    pub(super) fn is_listening_if_links_have_room(&self, have_room: bool) -> bool {
+        self.lifecycle.is_active() && !self.is_paused_if(|| !have_room)
+    }
+
+    #[inline(always)]
+    fn is_paused_if(&self, is_held_by_link: impl FnOnce() -> bool) -> bool {
+        self.pauses.any()
+            || !self.lifecycle.is_running()
             || match self.links() {
                 [] => self.is_backlogged() && (self.config.back_pressure || self.is_squeezed),
-                _ => self.is_held_by_link(),
+                _ => is_held_by_link(),
             }
     }
 
     #[inline(never)]
     fn is_held_by_link(&self) -> bool {
-        let extras = self.extras.as_ref().filter(|extras| !extras.links_are_clear);
-        extras.is_some_and(|extras| extras.links.iter().any(|link| link.mailbox.room().is_none()))
+        self.links().iter().any(|link| link.mailbox.room().is_none())
+    }
+
+    /// Whether the rest of the input is meant for the present handler.
+    pub(crate) fn handler_keeps_input(&self) -> bool {
+        let is_switching =
+            self.pauses.by_replacement || self.waiting().is_some_and(Waiting::has_switch);
+        self.lifecycle.is_running() && !is_switching
     }
 
     #[inline]
@@ -290,7 +315,8 @@ impl State {
             is_squeezed: self.is_squeezed,
             hard_cap: self.config.hard_cap,
             backlogged: self.is_backlogged(),
-            active: self.phase == Phase::Active,
+            active: self.lifecycle.is_active(),
+            output_finished: self.lifecycle.output() == Output::Finished,
         }
     }
 }

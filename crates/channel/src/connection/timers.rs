@@ -2,9 +2,9 @@
 
 use scheduled::{Time, TimerId};
 
-use crate::Context;
+use super::Machine;
 
-/// Names a timer that [`Context::schedule`] set. It never names a later one.
+/// Names a timer that [`Context::schedule`](crate::Context::schedule) set. It never names a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ChannelTimer {
     key: usize,
@@ -18,7 +18,7 @@ pub(super) struct Timer {
     on_loop: TimerId,
 }
 
-impl Context<'_> {
+impl Machine<'_> {
     pub(crate) fn add_timer(&mut self, deadline: Time) -> ChannelTimer {
         let extras = self.state.extras();
         extras.timers_made += 1;
@@ -45,7 +45,7 @@ impl Context<'_> {
     /// Takes the timers off this loop, and remembers them.
     pub(super) fn disarm_timers(&mut self) {
         for (_, timer) in self.state.extras.iter().flat_map(|extras| &extras.timers) {
-            self.event_loop().local().cancel(timer.on_loop);
+            self.home.hub.event_loop.local().cancel(timer.on_loop);
         }
     }
 
@@ -72,19 +72,19 @@ impl Context<'_> {
             hub.event_loop.local().cancel(timer);
             self.state.extras().alarm = None;
         }
-        if let Some(deadline) = deadline.filter(|_| !self.state.is_over) {
+        if let Some(deadline) = deadline.filter(|_| !self.state.lifecycle.is_over()) {
             let home = self.home.clone();
-            let ring = move || home.turn(|turn| turn.cx.state.extras().alarm = None);
+            let ring = move || home.turn(|turn| turn.cx.machine.state.extras().alarm = None);
             self.state.extras().alarm =
-                hub.set_alarm(deadline, ring).map(|timer| (deadline, timer));
+                Some((deadline, hub.event_loop.local().schedule_at(deadline, ring)));
         }
     }
 
     fn arm(&self, timer: ChannelTimer, deadline: Time) -> TimerId {
         let home = self.home.clone();
-        self.event_loop().local().schedule_at(deadline, move || {
+        self.home.hub.event_loop.local().schedule_at(deadline, move || {
             home.turn(|turn| {
-                if turn.cx.remove_timer(timer) {
+                if turn.cx.machine.remove_timer(timer) {
                     turn.call(|handler, cx| handler.on_timer(cx, timer));
                 }
             });

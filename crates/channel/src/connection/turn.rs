@@ -1,31 +1,35 @@
 //! One turn of a channel: all that it can do now, within its budgets.
 
-use std::cell::Cell;
 use std::mem;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use executor_core::{executor_name, guard};
+use executor_core::executor_name;
 
-use super::state::{Half, Phase};
-use super::{Connection, Event, State};
+use super::Machine;
+use super::draining::Drain;
+use super::lifecycle::{Input, Output, Phase};
+use super::waiting::Waiting;
 use crate::handler::Handler;
 use crate::mailbox::{Mailbox, Place};
-use crate::{ChannelHandler, CloseReason, Context};
+use crate::{Channel, ChannelHandler, Context};
 
-/// Netty: `writeSpinCount`.
-const WRITES_PER_TURN: u32 = 16;
 /// How often a turn goes back for events that its own events have caused.
 const SETTLING_ROUNDS: u32 = 16;
 
+/// The steps that call the handler.
 pub(crate) struct Turn<'a> {
     pub(crate) cx: Context<'a>,
-    pub(super) handler: &'a mut Handler,
+    handler: &'a mut Handler,
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn new(cx: Context<'a>, handler: &'a mut Handler) -> Self {
-        Self { cx, handler }
+    pub(super) fn new(machine: Machine<'a>, handler: &'a mut Handler) -> Self {
+        Self { cx: Context { machine }, handler }
+    }
+
+    #[inline(always)]
+    pub(super) fn machine(&mut self) -> &mut Machine<'a> {
+        &mut self.cx.machine
     }
 
     /// Netty: `NioEventLoop#processSelectedKey`, in its order: connect, write, read.
@@ -35,14 +39,18 @@ impl<'a> Turn<'a> {
         if self.read_round() {
             self.settle();
         }
-        self.cx.supervise();
-        if self.cx.state.is_over {
+        if self.machine().state.drain != Drain::NotAsked {
+            self.advance_drain();
+        }
+        let machine = self.machine();
+        machine.supervise();
+        if machine.state.lifecycle.is_over() {
             return;
         }
-        self.cx.account();
-        self.cx.publish();
-        if self.cx.wants_to_read_or_waits() || self.has_events() || self.cx.can_write() {
-            self.cx.home.defer_turn();
+        machine.account();
+        machine.publish();
+        if machine.wants_to_read_or_waits() || machine.can_write() || self.has_events() {
+            self.machine().home.defer_turn();
         }
     }
 
@@ -50,11 +58,12 @@ impl<'a> Turn<'a> {
     #[inline]
     pub(super) fn settle(&mut self) {
         for _ in 0..SETTLING_ROUNDS {
-            if self.has_events() || self.cx.state.is_arriving() {
+            if self.has_events() || self.machine().state.is_arriving() {
                 self.deliver_events();
             }
-            if self.cx.state.wire.is_some() || !self.cx.state.layers.is_empty() {
-                self.cx.flush();
+            let machine = self.machine();
+            if machine.state.wire.is_some() || !machine.state.layers.is_empty() {
+                machine.flush();
             }
             if !self.has_events() {
                 return;
@@ -68,7 +77,7 @@ impl<'a> Turn<'a> {
         &mut self,
         callback: impl FnOnce(&mut dyn ChannelHandler, &mut Context<'_>),
     ) {
-        if !self.cx.state.has_panicked {
+        if !self.machine().state.has_panicked {
             self.call_regardless(callback);
         }
     }
@@ -84,100 +93,98 @@ impl<'a> Turn<'a> {
 
     #[inline(never)]
     fn deliver_events(&mut self) {
-        if !mem::replace(&mut self.cx.state.told_registered, true) {
+        if !mem::replace(&mut self.machine().state.told_registered, true) {
             self.call_regardless(|handler, cx| handler.on_registered(cx));
+            self.follow_server_drain();
         }
-        self.cx.take_mail();
-        for _ in 0..self.cx.state.extras.as_ref().map_or(0, |extras| extras.events.len()) {
-            self.replace_handler();
-            match self.cx.state.extras().events.pop_front().filter(|_| !self.cx.state.is_over) {
-                Some(Event::Run(task)) => task(&mut self.cx),
-                Some(Event::User(event)) => self.call(|handler, cx| handler.on_event(cx, event)),
-                None => {}
-            }
-        }
+        self.machine().take_mail();
+        self.fill_places();
         self.replace_handler();
-        if self.cx.state.phase != Phase::Active {
-            self.cx.advance_connect();
+        if !self.machine().state.lifecycle.is_active() {
+            self.machine().advance_connect();
             self.activate();
         }
         // A handler that is told "writable" may fill the queue again. It must be told so before the
         // flush, or it would never hear that there is room. Nothing is flushed here, so this ends.
-        while let Some(writable) = self.cx.writability_change() {
+        while let Some(writable) = self.machine().writability_change() {
             self.replace_handler();
-            self.cx.state.told_unwritable = !writable;
-            if self.cx.state.accepts_writes() {
+            self.machine().state.told_unwritable = !writable;
+            if self.machine().accepts_writes() {
                 self.call(|handler, cx| handler.on_writability_changed(cx, writable));
             }
         }
     }
 
     #[inline]
-    fn has_events(&self) -> bool {
-        let state = &self.cx.state;
-        !state.is_over
-            && (self.cx.replacement.is_some()
-                || self.cx.writability_change().is_some()
-                || state.extras.as_ref().is_some_and(|extras| !extras.events.is_empty())
-                || state.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail()))
+    pub(super) fn has_events(&self) -> bool {
+        let machine = &self.cx.machine;
+        let state = &machine.state;
+        !state.lifecycle.is_over()
+            && (machine.can_replace_handler()
+                || machine.writability_change().is_some()
+                || state.is_waiting && state.has_place_to_fill()
+                || state.has_mail())
     }
 
     pub(super) fn activate(&mut self) {
-        let state = &mut *self.cx.state;
-        if state.phase == Phase::Handshaking && state.handshake().is_none() && !state.is_closing {
-            state.phase = Phase::Active;
+        let state = &mut *self.machine().state;
+        if state.lifecycle.phase() == Phase::Handshaking
+            && state.handshake().is_none()
+            && state.lifecycle.is_running()
+        {
+            state.lifecycle.activated();
             tracing::debug!(executor = executor_name(), channel = %state.id, peer = ?state.peer.get(), "channel active");
-            self.cx.publish();
+            self.machine().publish();
             self.call(|handler, cx| handler.on_active(cx));
         }
     }
 
     #[inline]
     pub(super) fn replace_handler(&mut self) {
-        let Some(handler) = self.cx.replacement.take() else { return };
-        self.cx.remove_all_timers();
-        let old = mem::replace(self.handler, handler);
+        if self.machine().can_replace_handler() {
+            self.install_next_handler();
+        }
+    }
+
+    #[cold]
+    fn install_next_handler(&mut self) {
+        let machine = self.machine();
+        machine.state.pauses.by_replacement = false;
+        let Some(handler) = machine.home.next_handler.take() else { return };
+        machine.remove_all_timers();
+        machine.state.pauses.by_handler = false;
+        machine.state.reoffer = true;
+        let old = mem::replace(self.handler, *handler);
         self.call_regardless(|_, _| drop(old));
-        (self.cx.state.held, self.cx.state.reoffer) = (false, true);
-        if self.cx.state.phase == Phase::Active {
+        if self.machine().state.lifecycle.is_active() {
             self.call(|handler, cx| handler.on_active(cx));
         }
     }
 }
 
-impl<'a> Context<'a> {
-    pub(super) fn new(state: &'a mut State, home: &'a Rc<Connection>) -> Self {
-        Self {
-            state,
-            home,
-            lent: 0,
-            saw_pause: Cell::new(false),
-            unread: 0,
-            replacement: None,
-            writes_left: WRITES_PER_TURN,
-        }
-    }
-
-    /// Runs user code, whose type is `name`. A panic closes the channel.
-    #[inline]
-    pub(crate) fn guarded(&mut self, name: &'static str, user_code: impl FnOnce(&mut Self)) {
-        if let Err(panic) = guard(self.state.id.blame(name), || user_code(self)) {
-            self.state.has_panicked = true;
-            self.begin_close(CloseReason::Failed(panic.into()));
-        }
-    }
-
-    pub(crate) fn mailbox(&mut self) -> &Arc<Mailbox> {
-        let state = &mut *self.state;
+impl Machine<'_> {
+    pub(crate) fn handle(&mut self) -> Channel {
+        let (state, home) = (&mut *self.state, self.home);
         if state.mailbox.is_none() {
-            let place = match state.socket.is_none() && state.is_over {
+            let place = match state.socket.is_none() && state.lifecycle.is_over() {
                 true => Place::Gone(state.reason()),
-                false => Place::On(self.home.hub.doorbell(self.home.key)),
+                false => Place::On(home.hub.doorbell(home.key())),
             };
-            let mailbox = Mailbox::new(state.id, place, state.status(), state.accepts_writes());
-            state.mailbox = Some(Arc::new(mailbox));
+            let is_open = state.lifecycle.output() == Output::Open;
+            state.mailbox = Some(Arc::new(Mailbox::new(state.id, place, state.status(), is_open)));
         }
-        state.mailbox.as_ref().expect("it has just been made")
+        Channel::new(state.mailbox.clone().expect("it has just been made"), None)
+    }
+
+    pub(crate) fn set_next_handler(&mut self, handler: Handler) {
+        self.state.pauses.by_replacement = true;
+        self.home.next_handler.set(Some(Box::new(handler)));
+    }
+
+    #[inline]
+    fn can_replace_handler(&self) -> bool {
+        self.state.pauses.by_replacement
+            && !self.state.waiting().is_some_and(Waiting::needs_handler)
     }
 
     #[inline]
@@ -193,7 +200,7 @@ impl<'a> Context<'a> {
         let (low, high) = state.water_marks();
         match state.told_unwritable {
             true => (queued < low || queued == 0).then_some(true),
-            false if state.phase != Phase::Active => None,
+            false if !state.lifecycle.is_active() => None,
             false => (queued > high).then_some(false),
         }
     }
@@ -212,21 +219,15 @@ impl<'a> Context<'a> {
             blocker = blocker.take().or_else(|| room.is_none().then(|| link.clone()));
             !matches!(room, Some(Err(_)))
         });
-        if let Some(link) = blocker.as_ref().filter(|_| self.state.input != Half::Ended)
+        if let Some(link) =
+            blocker.as_ref().filter(|_| self.state.lifecycle.input() != Input::Ended)
             && !mem::replace(&mut self.state.extras().awaits_link, true)
         {
-            let this = self.channel();
-            link.writable()
-                .on_complete(move |_| this.execute(|cx| cx.state.extras().awaits_link = false));
+            let this = self.handle();
+            link.writable().on_complete(move |_| {
+                this.execute(|cx| cx.machine.state.extras().awaits_link = false);
+            });
         }
-        self.wants_to_read_if_links(blocker.is_none())
-    }
-
-    /// With `are_clear`, the links are taken to have room, and are not asked.
-    pub(super) fn wants_to_read_if_links(&mut self, are_clear: bool) -> bool {
-        self.state.extras().links_are_clear = are_clear;
-        let wants_to_read = self.wants_to_read();
-        self.state.extras().links_are_clear = false;
-        wants_to_read
+        self.wants_to_read_if(self.state.is_listening_if_links_have_room(blocker.is_none()))
     }
 }

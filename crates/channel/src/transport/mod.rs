@@ -192,7 +192,8 @@ pub trait Endpoint: std::any::Any {
     /// Detaches the source and attaches it again, because the loop has a new selector.
     fn reattach(self: Rc<Self>);
 
-    /// The loop is shutting down: close, and leave the [`Residence`].
+    /// The loop is shutting down: close, and leave the [`Residence`]. What requests in progress may
+    /// need stays until [`ShutdownPhase::Drained`].
     fn shut_down(self: Rc<Self>, phase: ShutdownPhase);
 
     /// Calls [`ready`](Self::ready) with [`Readiness::ANYTHING`], from any thread. For a source

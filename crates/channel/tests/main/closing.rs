@@ -76,7 +76,7 @@ fn a_task_given_before_a_close_can_still_write() {
 }
 
 #[test]
-fn a_panic_closes_the_channel_after_its_earlier_replies() {
+fn a_panic_resets_the_channel_after_its_earlier_replies() {
     let (mut channel, trace) = recorded(EmbeddedChannel::builder(), |cx, bytes| match bytes {
         b"bad" => fail("x"),
         _ => cx.write(bytes),
@@ -85,7 +85,7 @@ fn a_panic_closes_the_channel_after_its_earlier_replies() {
     ["good", "bad", "more"].into_iter().for_each(|bytes| channel.write_inbound(bytes));
     channel.set_peer_window(100);
     channel.close_input();
-    assert_eq!(channel.read_outbound(), b"good");
+    assert!(channel.read_outbound() == b"good" && channel.output_was_reset());
     trace.assert_is(r#"active; read good; read bad; inactive: panicked: "x""#);
 }
 
@@ -129,5 +129,7 @@ fn an_ended_channel_drops_its_handler_and_fails_whatever_is_asked_of_it() {
     drop(channel);
     assert_matches!(handle.write("x"), Err(ChannelError::Closed));
     assert!(done(handle.flushed()).is_err() && done(handle.writable()).is_err());
-    assert!(done(handle.close()).is_ok() && handle.event_loop().is_none());
+    assert_matches!(done(handle.close()), Err(ChannelError::Aborted));
+    assert!(done(handle.shutdown_output()).is_err());
+    assert!(done(handle.abort()).is_ok() && handle.event_loop().is_none());
 }

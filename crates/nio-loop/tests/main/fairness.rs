@@ -4,9 +4,7 @@ use std::io::Write;
 use std::thread;
 
 use nio_loop::prelude::*;
-use test_support::{
-    Counter, HOUR, MIB, connect, eventually, fail, ms, ok, pattern, ping, read, read_all,
-};
+use test_support::{Counter, HOUR, MIB, connect, eventually, fail, ms, ok, pattern, ping, read};
 
 use crate::{ANY, close_gate, echo};
 
@@ -107,7 +105,7 @@ fn a_handler_that_always_panics_affects_only_its_own_channels() {
     for _ in 0..3 {
         let mut victim = connect(bad.local_addr());
         victim.write_all(b"x").unwrap();
-        assert_eq!(read_all(&mut victim), b"");
+        assert_eq!(test_support::read_to_reset(&mut victim), b"");
         ping(&mut bystander);
     }
     assert_eq!(ok(timeout), 7);

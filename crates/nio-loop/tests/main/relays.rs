@@ -117,9 +117,13 @@ fn a_reset_after_a_whole_reply_stops_the_upload_and_leaves_the_reply_whole() {
 }
 
 #[test]
-fn an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() {
-    let endings: [fn(&mut Context<'_>); 3] =
-        [|cx| cx.abort(), |cx| cx.fail("on purpose"), |cx| cx.abort_with("on purpose")];
+fn a_close_an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() {
+    let endings: [fn(&mut Context<'_>); 4] = [
+        |cx| cx.close(),
+        |cx| cx.abort(),
+        |cx| cx.fail("on purpose"),
+        |cx| cx.abort_with("on purpose"),
+    ];
     for (loops, ending) in [1, 2].into_iter().flat_map(|loops| endings.map(|it| (loops, it))) {
         let (group, relay, mut client, mut backend) = relayed_with_handle(loops);
         backend.write_all(b"half").unwrap();
@@ -181,7 +185,7 @@ fn a_backend_that_cannot_be_reached_is_the_clients_reason() {
         .on_inactive(move |_, reason| sender.send(reason.to_string()).unwrap())
         .bind(ANY)
         .unwrap();
-    assert_eq!(read_all(&mut connect(server.local_addr())), b"");
+    assert_eq!(test_support::read_to_reset(&mut connect(server.local_addr())), b"");
     assert_eq!(
         reasons.recv_timeout(DEADLINE).unwrap(),
         "cannot connect to local:nobody: connection refused"

@@ -148,7 +148,10 @@ fn a_shutdown_that_leaves_bytes_unacknowledged_is_an_error() {
         .connect(deaf.local_addr().unwrap()));
     channel.write(pattern(100_000)).unwrap();
     ok(channel.flushed());
-    ok(event_loop.shutdown_with(Grace::within(ms(1))));
+    assert_matches!(
+        done(event_loop.shutdown_with(Grace::within(ms(1)))),
+        Err(Failure::Unfinished(_))
+    );
     assert_matches!(
         done(channel.closed()),
         Err(ChannelError::ShutdownTimeout { unsent: 80_000.. })

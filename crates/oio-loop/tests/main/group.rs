@@ -2,7 +2,7 @@ use std::assert_matches;
 use std::net::TcpListener;
 
 use oio_loop::prelude::*;
-use test_support::{Trace, connect, done, eventually, fail, ms, ok, ping, read_all, secs};
+use test_support::{Trace, connect, done, eventually, fail, ms, ok, ping, secs};
 
 use crate::{ANY, echo};
 
@@ -64,12 +64,12 @@ fn oio_max_channels_and_reuse() {
 
 /// Netty: `OioEventLoopTest#testTooManyServerChannels`, and its client and accepted forms.
 #[test]
-fn over_the_limit_servers_and_clients_fail_and_accepted_peers_are_closed() {
+fn over_the_limit_servers_and_clients_fail_and_accepted_peers_are_reset() {
     let group = limited(2);
     let (server, _) = echo(&group);
     let mut admitted = connect(server.local_addr());
     ping(&mut admitted);
-    assert_eq!(read_all(&mut connect(server.local_addr())), b"");
+    assert_eq!(test_support::read_to_reset(&mut connect(server.local_addr())), b"");
     let full = "the group already has its limit of 2 channels";
     assert_eq!(ServerBootstrap::new(&group).bind(ANY).unwrap_err().to_string(), full);
     assert_eq!(

@@ -8,15 +8,10 @@ mod store;
 
 use nio_loop::prelude::*;
 
-fn serve(address: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(address: &str) -> Result<(), BoxError> {
     let event_loop = NioEventLoop::new()?;
     let server = commands::bootstrap(&event_loop).bind(address)?;
-
-    let listener = server.clone();
-    ctrlc::set_handler(move || drop(listener.close()))?;
-    println!("listening on {}", server.local_addr());
-    server.closed().wait()?;
-    Ok(event_loop.shutdown_with(Grace::NO_QUIET_PERIOD).wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 fn main() {

@@ -36,7 +36,7 @@ pub trait Codec: 'static {
     ///
     /// # Errors
     ///
-    /// If it cannot be encoded, which closes the channel.
+    /// If it cannot be encoded, which resets the channel.
     fn encode(
         &mut self,
         message: <Self::Out as Message>::Of<'_>,

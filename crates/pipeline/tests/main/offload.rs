@@ -120,16 +120,18 @@ fn the_limit_on_jobs_does_not_hold_a_relay() {
 }
 
 #[test]
-fn the_limit_on_jobs_ends_with_its_pipeline() {
-    let (mut channel, _jobs) = server(1);
+fn a_replacement_from_outside_waits_for_the_jobs_too() {
+    let (mut channel, jobs) = server(1);
     channel.write_inbound("slow\nnext\n");
     let echo = || Pipeline::new(Lines::new()).on_message(|cx, line| cx.write(line));
     channel.channel().execute(move |cx| cx.replace_handler(echo()));
-    assert_eq!(channel.read_outbound(), b"next\n");
+    assert_eq!(channel.read_outbound(), b"");
+    jobs.borrow()[0].succeed("done");
+    assert_eq!(channel.read_outbound(), b"done\nnext\n");
 }
 
 #[test]
-fn work_runs_elsewhere_and_a_panic_fails_the_channel_at_its_place() {
+fn work_runs_elsewhere_and_a_panic_resets_the_channel_at_its_place() {
     let workers = DefaultEventExecutorGroup::builder().name("worker").threads(2).build().unwrap();
     let pipeline = Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, line| {
         let line = line.to_owned();
@@ -146,7 +148,7 @@ fn work_runs_elsewhere_and_a_panic_fails_the_channel_at_its_place() {
     channel.write_inbound("a\nb\nbad\nc\n");
     eventually(|| {
         output.extend(channel.read_outbound());
-        channel.output_ended()
+        channel.output_was_reset()
     });
     assert_eq!(output, b"a worker-0\nb worker-1\n");
     assert_eq!(end(&mut channel), r#"panicked: "x""#);
@@ -217,22 +219,6 @@ fn a_stages_own_reply_is_written_below_it() {
 }
 
 #[test]
-fn a_job_of_a_pipeline_that_was_replaced_from_outside_answers_no_newer_request() {
-    let ((mut channel, old), (new, promise)) = (server(64), Promise::<&str>::pending());
-    channel.write_inbound("slow\n");
-    let mut promise = Some(promise);
-    channel.with_context(|cx| {
-        cx.replace_handler(Pipeline::new(Lines::new()).stage(Utf8).on_message(move |cx, _| {
-            cx.reply_when(promise.take().unwrap(), |cx, answer| cx.write(answer.unwrap()));
-        }))
-    });
-    channel.write_inbound("request\n");
-    old.borrow()[0].succeed("stale");
-    new.succeed("fresh");
-    assert_eq!(channel.read_outbound().escape_ascii().to_string(), r"fresh\n");
-}
-
-#[test]
 fn writes_behind_a_job_use_up_the_room_and_the_handler_hears_when_it_is_back() {
     const LINES: usize = 10_000;
     struct Feed(Option<Promise<()>>, Counter);
@@ -249,14 +235,13 @@ fn writes_behind_a_job_use_up_the_room_and_the_handler_hears_when_it_is_back() {
             }
         }
     }
-    // The second is so roomy that the channel itself never turns unwritable.
     let builder = EmbeddedChannel::builder;
-    for bootstrap in [builder(), builder().buffer_replies(16 << 20)] {
+    for (bootstrap, room) in [(builder(), 64 << 10), (builder().buffer_replies(1 << 20), 1 << 20)] {
         let ((job, promise), written) = (Promise::pending(), Counter::default());
         let feed = Pipeline::new(Lines::new()).handler(Feed(Some(promise), written.clone()));
         let mut channel = bootstrap.build_with(feed).unwrap();
         channel.write_inbound("go\n");
-        assert!(written.get() < 1000);
+        assert!((room / 400..room / 99).contains(&written.get()));
         job.succeed(());
         assert_eq!(channel.read_outbound().len(), LINES * 100);
     }
