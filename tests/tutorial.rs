@@ -22,8 +22,7 @@ fn adder() -> impl ChannelHandler {
 fn main() -> Result<(), BoxError> {
     let group = NioEventLoopGroup::new()?;
     let server = ServerBootstrap::new(&group).handler(adder).bind("127.0.0.1:7007")?;
-    println!("listening on {}", server.local_addr());
-    Ok(server.closed().wait()?)
+    Ok(server.run_until_signal(|address| println!("listening on {address}"))?)
 }
 
 #[test]
