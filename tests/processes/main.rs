@@ -11,6 +11,7 @@ mod isolated;
 mod logs;
 mod protocols;
 mod running;
+mod signals;
 mod soak;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
