@@ -391,7 +391,7 @@ fn nio_half_close() {
 }
 
 /// Writes flush themselves, so `unsent` is sent. And the shutdown drains the channel first, so the
-/// raw socket, the timer and the hook wait for it.
+/// timer waits for it.
 #[test]
 fn nio_rebuild_and_shutdown() {
     let (event_loop, trace) = (NioEventLoop::new().unwrap(), Trace::default());
@@ -428,7 +428,7 @@ fn nio_rebuild_and_shutdown() {
     trace.log(got);
     trace.assert_is(
         r#"ch added; ch registered; ch active; rebuilt; ch read "x"; ch readComplete; write ok
-        closeFuture ok; ch inactive; ch unregistered; ch removed; raw unregistered none
+        raw unregistered none; closeFuture ok; ch inactive; ch unregistered; ch removed
         timer cancelled; hook; raw open=true; peer got "unsent""#,
     );
 }

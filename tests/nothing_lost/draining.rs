@@ -198,7 +198,7 @@ fn a_bulk_upload_is_not_taken_for_idle_between_two_of_its_pieces() {
         assert_eq!(channel.read_outbound().len(), MIB);
         channel.write_inbound(vec![0; MIB]);
     }
-    channel.advance(ms(500));
+    channel.advance(secs(2));
     assert!(channel.read_outbound().len() == MIB && channel.output_ended());
 }
 
@@ -226,4 +226,85 @@ fn a_request_can_still_use_a_udp_socket() {
     ok(event_loop.submit(|| ()));
     udp.send_to("x", udp.local_addr()).unwrap();
     event_loop.shutdown();
+}
+
+#[test]
+fn an_upload_in_small_pieces_is_waited_for_too() {
+    let mut channel = EmbeddedChannel::builder().build().unwrap();
+    channel.write_inbound("piece");
+    shut_down(&mut channel);
+    for _ in 0..10 {
+        channel.advance(ms(900));
+        assert!(channel.read_outbound().is_empty() && !channel.output_ended());
+        channel.write_inbound("piece");
+    }
+    channel.advance(secs(2));
+    assert!(channel.read_outbound().is_empty() && channel.output_ended());
+}
+
+#[test]
+fn a_reply_that_comes_in_pieces_is_waited_for_but_a_handle_that_is_only_kept_is_not() {
+    let mut channel = EmbeddedChannel::builder().on_read(|cx, _| cx.write("0")).build().unwrap();
+    let handle = channel.channel().clone();
+    channel.write_inbound("go");
+    shut_down(&mut channel);
+    for piece in 1..10 {
+        channel.advance(ms(900));
+        handle.write(piece.to_string()).unwrap();
+    }
+    channel.advance(secs(2));
+    assert!(channel.read_outbound() == b"0123456789" && channel.output_ended());
+}
+
+#[test]
+fn so_is_a_request_that_we_send_in_pieces() {
+    let (clock, backend) = (ManualClock::new(), Backend::new());
+    let event_loop = NioEventLoop::builder().clock(clock.clone()).build().unwrap();
+    let channel = ok(Bootstrap::new(&event_loop).connect(backend.address()));
+    let mut peer = backend.accept();
+    for piece in ["first ", "second"] {
+        channel.write(piece).unwrap();
+        assert_eq!(read(&mut peer, piece.len()), piece.as_bytes());
+        event_loop.shutdown_with(Grace::within(HOUR));
+        (0..2).for_each(|_| ok(event_loop.submit(|| ())));
+    }
+    channel.close();
+    assert_eq!(read_all(&mut peer), b"");
+}
+
+#[test]
+fn a_future_that_works_on_after_its_channel_has_closed_is_waited_for_or_counted() {
+    for (work, finishes) in [(secs(1), true), (HOUR, false)] {
+        let trace = test_support::Trace::default();
+        let log = trace.clone();
+        let bootstrap = EmbeddedChannel::builder().serve(move |mut stream| {
+            let log = log.clone();
+            async move {
+                stream.close().await?;
+                sleep(work).await;
+                log.log("committed");
+                Ok(())
+            }
+        });
+        let mut channel = bootstrap.build().unwrap();
+        let event_loop = channel.channel().event_loop().unwrap();
+        channel.close_input();
+        let ended = event_loop.shutdown_with(Grace::within(secs(5)));
+        channel.advance(secs(5));
+        assert_eq!((done(ended).is_ok(), trace.lines().len()), (finishes, finishes.into()));
+    }
+}
+
+#[test]
+fn the_backend_of_a_request_that_the_time_out_cuts_is_reset_too() {
+    let (group, backend) =
+        (NioEventLoopGroup::builder().threads(3).build().unwrap(), Backend::new());
+    // On a loop that has no request of its own.
+    ok(Bootstrap::new(group.iter().last().unwrap()).connect(backend.address()));
+    let mut peer = backend.accept();
+    let server = ServerBootstrap::new(&group).start_paused().bind(ANY).unwrap();
+    let mut client = connect(server.local_addr());
+    eventually(|| group.snapshot().channels == 3);
+    assert!(done(group.shutdown_with(Grace::within(ms(20)))).is_err());
+    assert_eq!([read_to_reset(&mut client), read_to_reset(&mut peer)], [b""; 2]);
 }

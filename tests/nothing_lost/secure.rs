@@ -113,3 +113,23 @@ fn a_panic_sends_no_close_notify() {
     let end = stream.read_to_end(&mut reply).map_err(|error| error.kind());
     assert_eq!((end, &reply[..]), (Err(ErrorKind::ConnectionReset), &b"half"[..]));
 }
+
+#[test]
+fn a_session_ticket_is_no_answer_to_a_request_that_came_with_the_handshake() {
+    let identity = Identity::new();
+    let (sender, handles) = std::sync::mpsc::channel();
+    let server =
+        EmbeddedChannel::builder().on_read(move |cx, _| sender.send(cx.channel()).unwrap());
+    let mut server = server.tls(TlsServer::from(identity.server(false))).build().unwrap();
+    let target = TlsClient::from(identity.client()).server_name("localhost").unwrap();
+    let mut client = EmbeddedChannel::builder().tls(target).build().unwrap();
+    client.channel().write("request").unwrap();
+    server.write_inbound(client.read_outbound());
+    client.write_inbound(server.read_outbound());
+    server.write_inbound(client.read_outbound());
+
+    let handle = handles.try_recv().unwrap();
+    crate::shut_down(&mut server);
+    server.advance(test_support::secs(10));
+    handle.write("reply").unwrap();
+}

@@ -72,3 +72,35 @@ fn a_drain_reaches_a_channel_that_has_moved_to_another_group() {
     drop(client);
     ok(drained);
 }
+
+#[test]
+fn a_drain_ends_only_when_both_sides_of_its_relays_have() {
+    let (group, backend) = (NioEventLoopGroup::new().unwrap(), crate::Backend::new());
+    let address = backend.address();
+    let proxy = ServerBootstrap::new(&group).on_active(move |cx| cx.relay_to(address));
+    let proxy = proxy.drain_timeout(ms(1)).bind(ANY).unwrap();
+    let (_client, mut upstream) = (ask(&proxy, "half"), backend.accept());
+    assert_eq!(read(&mut upstream, 4), b"half");
+    let (here, (counted, channels)) = (group.unowned(), Promise::<usize>::pending());
+    proxy.drain().on_complete(move |_| _ = counted.succeed(here.snapshot().channels));
+    assert_eq!((ok(channels), read_to_reset(&mut upstream)), (0, vec![]));
+}
+
+#[test]
+fn a_drain_does_not_wait_for_ever_for_a_channel_that_is_on_no_loop() {
+    let clock = ManualClock::new();
+    let event_loop = NioEventLoop::builder().clock(clock.clone()).build().unwrap();
+    let (sender, accepted) = std::sync::mpsc::channel();
+    let server =
+        ServerBootstrap::new(&event_loop).on_active(move |cx| _ = sender.send(cx.channel()));
+    let server = server.bind(ANY).unwrap();
+    let _client = connect(server.local_addr());
+    let parked = accepted.recv_timeout(test_support::DEADLINE).unwrap();
+    ok(event_loop.deregister(parked.clone()));
+    let drained = server.drain();
+    test_support::eventually(|| {
+        clock.advance(HOUR);
+        drained.is_done()
+    });
+    assert!(done(drained).is_err());
+}

@@ -1,12 +1,13 @@
 //! Bootstraps whose channels are streams.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 use channel::prelude::*;
+use channel::single_thread::{ShutdownHold, ShutdownPhase};
 use channel::{AbstractBootstrap, internal};
 use executor_core::{executor_name, guard};
 
@@ -41,8 +42,10 @@ impl<Role> Serve for AbstractBootstrap<Role> {
         self.back_pressure(false).handler(move || {
             // The stream and the future.
             let owners = 2;
-            let (is_draining, task, probe) = Default::default();
-            let session = Session { inbox: Inbox::new(owners), is_draining, task, probe };
+            let (is_draining, task, probe, follow_up, is_abandoned, hold) = Default::default();
+            let inbox = Inbox::new(owners);
+            let session =
+                Session { inbox, is_draining, task, probe, follow_up, is_abandoned, hold };
             Served { inbox: session.inbox.clone(), session: Rc::new(session), serve: serve.clone() }
         })
     }
@@ -62,6 +65,12 @@ struct Session {
     task: RefCell<Option<Waker>>,
     /// From the future's latest poll, while the channel drains.
     probe: RefCell<Option<Arc<Probe>>>,
+    /// Makes a drain wait for the future, which may have work left when its channel has closed.
+    follow_up: RefCell<Option<Box<dyn Any>>>,
+    /// The channel has failed, or was closed as idle. A drain then waits for one more poll only.
+    is_abandoned: Cell<bool>,
+    /// Brings the news of a shutdown once the channel cannot.
+    hold: RefCell<Option<ShutdownHold>>,
 }
 
 impl Session {
@@ -87,6 +96,9 @@ impl Session {
             match polled {
                 Poll::Pending => {
                     streams.close();
+                    if self.is_abandoned.get() {
+                        self.follow_up.take();
+                    }
                     return Poll::Pending;
                 }
                 Poll::Ready(Ok(())) => {
@@ -97,6 +109,12 @@ impl Session {
             }
             self.task.take();
             self.probe.take();
+            self.hold.take();
+            // After the tasks and turns that end its other streams.
+            let follow_up = self.follow_up.take();
+            if let Some(here) = Local::current() {
+                here.defer(move || drop(follow_up));
+            }
             Poll::Ready(())
         })
         .await;
@@ -108,8 +126,8 @@ impl Session {
         cx: &mut task::Context<'_>,
         poll: impl FnOnce(&mut task::Context<'_>) -> R,
     ) -> R {
+        self.task.borrow_mut().get_or_insert_with(|| cx.waker().clone());
         if !self.is_draining.get() {
-            self.task.borrow_mut().get_or_insert_with(|| cx.waker().clone());
             return poll(cx);
         }
         let (polled, probe) = Probe::poll(cx.waker(), poll);
@@ -119,6 +137,24 @@ impl Session {
             channel.execute(|_| ());
         }
         polled
+    }
+
+    fn wake(&self) {
+        if let Some(task) = &*self.task.borrow() {
+            task.wake_by_ref();
+        }
+    }
+
+    /// The channel has closed, and the future goes on.
+    fn outlive_channel(self: &Rc<Self>, here: &Local) {
+        let this = Rc::downgrade(self);
+        self.hold.replace(Some(here.hold_shutdown(move |phase| {
+            let Some(this) = this.upgrade() else { return };
+            this.inbox.begin_shutdown();
+            if let (ShutdownPhase::Overdue, Some(hold)) = (phase, &*this.hold.borrow()) {
+                hold.report_cut_channel();
+            }
+        })));
     }
 
     fn waits_only_for_input(&self) -> bool {
@@ -147,6 +183,7 @@ where
 {
     fn on_active(&mut self, cx: &mut Context<'_>) {
         let future = (self.serve)(ChannelStream::new(cx.channel(), self.inbox.clone()));
+        self.session.follow_up.replace(Some(internal::follow_up(cx)));
         spawn_local(self.session.clone().run(cx.channel(), future));
     }
 
@@ -161,19 +198,23 @@ where
     fn on_shutdown(&mut self, cx: &mut Context<'_>) {
         self.inbox.begin_shutdown();
         self.session.is_draining.set(true);
-        if let Some(task) = self.session.task.take() {
-            task.wake();
-        }
+        self.session.wake();
         internal::close_when_idle(cx);
     }
 
     fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
-        self.session.waits_only_for_input()
-            && !internal::may_still_answer(cx, 0)
-            && !internal::is_receiving_bulk(cx)
+        self.session.waits_only_for_input() && !internal::may_still_receive(cx)
     }
 
     fn on_inactive(&mut self, cx: &mut Context<'_>, reason: &CloseReason) {
+        let is_busy =
+            self.session.follow_up.borrow().is_some() && !self.session.waits_only_for_input();
+        if is_busy && !matches!(reason, CloseReason::Failed(_) | CloseReason::Aborted) {
+            self.session.outlive_channel(cx.event_loop().local());
+        } else {
+            self.session.is_abandoned.set(true);
+            self.session.wake();
+        }
         self.inbox.on_inactive(cx, reason);
     }
 }

@@ -40,7 +40,6 @@ pub struct Server {
     /// The boss and the workers.
     #[cfg(feature = "signals")]
     pub(crate) groups: [Arc<dyn EventLoopGroup>; 2],
-    #[cfg(feature = "signals")]
     pub(crate) drain_timeout: Duration,
     _owners: [Option<Owner>; 2],
 }
@@ -78,7 +77,6 @@ impl Server {
             admission,
             #[cfg(feature = "signals")]
             groups,
-            #[cfg(feature = "signals")]
             drain_timeout: recipe.config.drain_timeout,
             _owners: owners,
         })
@@ -103,8 +101,8 @@ impl Server {
     /// [`drain_timeout`](crate::ServerBootstrap::drain_timeout) is reset. The promise then fails with
     /// [`Failure::Unfinished`](executor_core::Failure::Unfinished), which has the count.
     pub fn drain(&self) -> ChannelPromise {
-        let admission = self.admission.clone();
-        self.close().and_then(move |()| admission.drain()).uncancellable()
+        let (admission, timeout) = (self.admission.clone(), self.drain_timeout);
+        self.close().and_then(move |()| admission.drain(timeout)).uncancellable()
     }
 
     /// Completes when it has stopped listening: after [`close`](Self::close), or at shutdown.

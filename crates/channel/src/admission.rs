@@ -3,19 +3,25 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
 use executor_core::{Promise, Unfinished};
+use single_thread::Local;
 
 use crate::ChannelPromise;
 use crate::connection::Connection;
 use crate::doorbell::Porch;
 use crate::error::ChannelCompleter;
 
+/// Time for the channels that a drain has cut to end.
+const OVERTIME: Duration = Duration::from_secs(1);
+
 pub(crate) struct Admission(Mutex<Seats>);
 
 #[derive(Default)]
 struct Seats {
     taken: usize,
+    follow_ups: usize,
     limit: Option<usize>,
     /// The acceptor, if it has found no seat.
     waiting: Option<Waker>,
@@ -34,6 +40,9 @@ struct Drain {
 /// One connection's place among those of its server, until it is dropped.
 pub(crate) struct Seat(Arc<Admission>);
 
+/// Work that outlasts its connection. A drain waits for it, but it takes no seat.
+pub(crate) struct FollowUp(Arc<Admission>);
+
 impl Admission {
     pub(crate) fn new(limit: Option<usize>) -> Arc<Self> {
         Arc::new(Self(Mutex::new(Seats { limit, ..Seats::default() })))
@@ -51,7 +60,7 @@ impl Admission {
     }
 
     /// Tells the connections to finish, and promises that all have. No more may be accepted.
-    pub(crate) fn drain(&self) -> ChannelPromise {
+    pub(crate) fn drain(self: &Arc<Self>, timeout: Duration) -> ChannelPromise {
         let mut seats = self.lock();
         if let Some(drain) = &seats.drain {
             return drain.promise.clone();
@@ -61,6 +70,15 @@ impl Admission {
         seats.drain = Some(Drain { completer: Some(completer), promise: promise.clone(), cut: 0 });
         let loops = std::mem::take(&mut seats.loops);
         complete_if_drained(seats);
+        // Each channel keeps the time-out itself. This is for what is on no loop, or is no channel.
+        if let Some(boss) = Local::current().filter(|_| !promise.is_done()) {
+            let this = Arc::downgrade(self);
+            boss.schedule(timeout.saturating_add(OVERTIME), move || {
+                if let Some(this) = this.upgrade() {
+                    complete_drain(this.lock());
+                }
+            });
+        }
         for porch in loops.values().filter_map(Weak::upgrade) {
             porch.run_on_loop(Connection::follow_server_drains);
         }
@@ -81,6 +99,11 @@ impl Seat {
             loops.retain(|_, porch| porch.strong_count() > 0);
         }
         loops.entry(Arc::as_ptr(porch).addr()).or_insert_with(|| Arc::downgrade(porch));
+    }
+
+    pub(crate) fn follow_up(&self) -> FollowUp {
+        self.0.lock().follow_ups += 1;
+        FollowUp(self.0.clone())
     }
 
     pub(crate) fn is_draining(&self) -> bool {
@@ -106,11 +129,26 @@ impl Drop for Seat {
     }
 }
 
-fn complete_if_drained(mut seats: MutexGuard<'_, Seats>) {
-    if let Seats { taken: 0, drain: Some(drain), .. } = &mut *seats
+impl Drop for FollowUp {
+    fn drop(&mut self) {
+        let mut seats = self.0.lock();
+        seats.follow_ups -= 1;
+        complete_if_drained(seats);
+    }
+}
+
+fn complete_if_drained(seats: MutexGuard<'_, Seats>) {
+    if seats.taken + seats.follow_ups == 0 {
+        complete_drain(seats);
+    }
+}
+
+fn complete_drain(mut seats: MutexGuard<'_, Seats>) {
+    let (taken, tasks) = (seats.taken, seats.follow_ups);
+    if let Some(drain) = &mut seats.drain
         && let Some(completer) = drain.completer.take()
     {
-        let outcome = Unfinished { channels: drain.cut, tasks: 0 }.into_result();
+        let outcome = Unfinished { channels: drain.cut + taken, tasks }.into_result();
         drop(seats);
         let _ = completer.complete(outcome.map_err(Into::into));
     }

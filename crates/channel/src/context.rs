@@ -214,7 +214,7 @@ impl Context<'_> {
     /// more after that is reset.
     ///
     /// A relay goes on until both directions have ended. Any other channel that we connected serves
-    /// no requests, and closes at once.
+    /// no requests, and waits only while a timer or a handle may still be sending one.
     pub fn drain(&mut self) {
         self.machine.drain();
     }

@@ -62,11 +62,14 @@ pub trait ChannelHandler: 'static {
     /// Whether the handler is between two requests. [`Context::drain`] asks this whenever the
     /// channel itself has nothing in progress, and closes it on `true`.
     ///
-    /// The default cannot know the protocol, so it waits in two cases: the last input has had no
-    /// answer while a timer or a [handle](Context::channel) could still give one, or a bulk transfer
-    /// has brought bytes within the last 250 ms.
+    /// The default cannot know the protocol. While a timer or a [handle](Context::channel) could
+    /// still write, it waits for an answer to the last input, and then for 1 s in which nothing is
+    /// written unasked. It also waits for 1 s of silence from a peer that is uploading.
     fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
-        !cx.machine.may_still_answer(0) && !cx.machine.is_receiving_bulk()
+        let machine = &mut cx.machine;
+        !machine.may_still_answer(0)
+            && !machine.may_be_pushing(0)
+            && !machine.may_be_receiving_upload()
     }
 
     /// A timer from [`Context::schedule`] is due.

@@ -36,6 +36,7 @@ pub(crate) struct Hub {
     drain_hold: Cell<Option<DrainHold>>,
     /// How far the loop's shutdown has come.
     shutdown: Cell<Option<ShutdownPhase>>,
+    has_drained: Cell<bool>,
 }
 
 /// An endpoint's place on its loop. While it has one, it counts as a registered channel and a
@@ -90,6 +91,7 @@ impl Hub {
             serving: Cell::new(0),
             drain_hold: Cell::new(None),
             shutdown: Cell::new(None),
+            has_drained: Cell::new(false),
         })
     }
 
@@ -161,6 +163,11 @@ impl Hub {
         }
     }
 
+    /// Whether a shutdown has seen all the requests finish.
+    pub(crate) fn has_drained(&self) -> bool {
+        self.has_drained.get()
+    }
+
     pub(crate) fn report_cut_channel(&self) {
         if let Some(hold) = self.hold.borrow().as_ref().filter(|_| self.shutdown.get().is_some()) {
             hold.report_cut_channel();
@@ -179,6 +186,7 @@ impl Hub {
     fn close_all(hub: &Weak<Self>, phase: ShutdownPhase) {
         let Some(hub) = hub.upgrade() else { return };
         hub.shutdown.set(hub.shutdown.get().max(Some(phase)));
+        hub.has_drained.update(|before| before || phase == ShutdownPhase::Drained);
         // A handler's last words may open a channel. When time is up, that gets one sweep more.
         let sweeps = if phase == ShutdownPhase::Overdue { 2 } else { 1 };
         for _ in 0..sweeps {

@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::fmt;
 
+use crate::admission::Seat;
 pub use crate::connection::Route;
 use crate::connection::{Connection, Event, PendingWork, Purpose, Work};
 use crate::mailbox::Take;
@@ -65,15 +66,22 @@ pub fn close_when_idle(cx: &mut Context<'_>) {
     cx.machine.close_when_idle();
 }
 
-/// Whether the last input has had no answer, while a timer or a handle could still give one. The
-/// caller knows that `other_timers` of the timers will not.
-pub fn may_still_answer(cx: &Context<'_>, other_timers: usize) -> bool {
-    cx.machine.may_still_answer(other_timers)
+/// Whether a timer or a handle may have more of a reply to write. The caller knows that
+/// `other_timers` of the timers will not.
+pub fn may_still_write(cx: &mut Context<'_>, other_timers: usize) -> bool {
+    cx.machine.may_still_answer(other_timers) || cx.machine.may_be_pushing(other_timers)
 }
 
-/// Whether large reads have come within the last moment.
-pub fn is_receiving_bulk(cx: &mut Context<'_>) -> bool {
-    cx.machine.is_receiving_bulk()
+/// Whether the last input has had no answer, or was part of an upload that may go on.
+pub fn may_still_receive(cx: &mut Context<'_>) -> bool {
+    cx.machine.may_still_answer(0) || cx.machine.may_be_receiving_upload()
+}
+
+/// Work for this channel that may outlast it. A drain of its loop or server waits for the result.
+pub fn follow_up(cx: &Context<'_>) -> Box<dyn Any> {
+    let state = &cx.machine.state;
+    let for_loop = state.config.is_accepted.then(|| cx.event_loop().local().hold_drain());
+    Box::new((for_loop, state.seat.as_ref().map(Seat::follow_up)))
 }
 
 /// Follows a write through `channel`: sends it now, if the caller is on the channel's loop. Says

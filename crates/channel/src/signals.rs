@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
-use executor_core::{Failure, Unfinished};
+use executor_core::{Failure, Grace, Promise, Unfinished};
 
 use crate::{Address, ChannelError, Server};
 
@@ -19,7 +19,7 @@ struct Waiters {
 enum News {
     Signal,
     ServerClosed,
-    LoopsEnded,
+    StepDone,
 }
 
 impl Server {
@@ -47,28 +47,36 @@ impl Server {
 
         let closed = sender.clone();
         self.closed().on_complete(move |_| _ = closed.send(News::ServerClosed));
-        let mut has_had_signal = matches!(news.recv(), Ok(News::Signal));
-        let grace = executor_core::Grace::within(self.drain_timeout);
+        let mut signals = usize::from(matches!(news.recv(), Ok(News::Signal)));
+        let grace = Grace::within(self.drain_timeout);
         let ends = self.groups.each_ref().map(|group| group.shutdown_with(grace));
-        executor_core::Promise::all(ends.clone())
-            .on_complete(move |_| _ = sender.send(News::LoopsEnded));
-        for news in news {
-            match news {
-                News::Signal if has_had_signal => self.groups.iter().for_each(|it| it.shutdown()),
-                News::Signal => has_had_signal = true,
-                News::ServerClosed => {}
-                News::LoopsEnded => break,
+        // Returns false if a second signal comes first.
+        let mut wait_for_step = || {
+            while signals < 2 {
+                match news.recv() {
+                    Ok(News::Signal) => signals += 1,
+                    Ok(News::ServerClosed) => {}
+                    Ok(News::StepDone) | Err(_) => return true,
+                }
             }
-        }
+            false
+        };
 
+        let done = sender.clone();
+        Promise::all(ends.clone()).on_complete(move |_| _ = done.send(News::StepDone));
+        if !wait_for_step() {
+            self.groups.iter().for_each(|group| group.shutdown());
+        }
         let [boss, workers] = ends.map(|end| end.wait());
         let is_one_group = Arc::ptr_eq(&self.groups[0], &self.groups[1]);
-        if is_one_group {
-            workers?
-        } else {
-            Unfinished::merge(boss, workers)?
-        }
-        self.closed().wait()
+        let ended = if is_one_group { workers } else { Unfinished::merge(boss, workers) };
+
+        // Channels may have moved to loops of another group.
+        let drained = self.drain();
+        drained.add_listener(move |_| _ = sender.send(News::StepDone));
+        wait_for_step();
+        ended?;
+        drained.result().unwrap_or(Err(Failure::Cancelled.into()))
     }
 }
 

@@ -114,9 +114,9 @@ impl<S: Stack, H: MessageHandler<S::In, S::Out>> ChannelHandler for Running<S, H
         self.call(cx, H::on_shutdown);
     }
 
-    /// The codec shows where a request ends, so a bulk transfer needs no guess.
+    /// The codec shows where a request ends, so an upload needs no guess.
     fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
-        !internal::may_still_answer(cx, self.idle.len())
+        !internal::may_still_write(cx, self.idle.len())
     }
 
     fn on_timer(&mut self, cx: &mut Context<'_>, timer: ChannelTimer) {

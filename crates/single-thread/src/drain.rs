@@ -54,6 +54,17 @@ impl Drain {
         })
     }
 
+    /// The executor is ending in spite of its holds. The rest of a group that is shutting down must
+    /// not take their release for a drain that went well.
+    pub(crate) fn give_up(&self) {
+        if self.own.has_holds() {
+            self.counts().for_each(|count| {
+                let mut count = count.lock();
+                count.holds += usize::from(count.is_shutting_down);
+            });
+        }
+    }
+
     fn counts(&self) -> impl Iterator<Item = &Arc<HoldCount>> {
         std::iter::once(&self.own).chain(&self.group)
     }

@@ -49,7 +49,8 @@ impl fmt::Debug for ShutdownHold {
 pub enum ShutdownPhase {
     /// A shutdown has begun: take no new requests, and finish those in progress.
     Begun,
-    /// No [`DrainHold`](crate::DrainHold) is left: close what the requests needed.
+    /// No [`DrainHold`](crate::DrainHold) is left: close what the requests needed. If the
+    /// time-out comes first, this phase never does.
     Drained,
     /// The executor is ending in spite of the hold: give up now.
     Overdue,

@@ -109,9 +109,9 @@ impl Tools {
         let timeout_at = self.timeout_at();
         self.run_hooks();
         core.hooks.close().for_each(Task::run);
-        for phase in [ShutdownPhase::Begun, ShutdownPhase::Drained, ShutdownPhase::Overdue] {
-            self.local.holds().announce(phase);
-        }
+        self.holds_are_released();
+        core.drain.give_up();
+        self.local.holds().announce(ShutdownPhase::Overdue);
 
         core.lifecycle.shut_out_submitters();
         self.drain(Queue::Control);

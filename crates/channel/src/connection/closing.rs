@@ -90,6 +90,11 @@ impl Machine<'_> {
         self.check_socket_error();
         self.end_output();
         self.end_if_done();
+        let lifecycle = self.state.lifecycle;
+        if lifecycle.life() == Life::Closing && lifecycle.output() == Output::Finished {
+            // It only waits for its peer now, and needs no other channel.
+            self.stop_serving();
+        }
         let deadlines = [
             self.connect_deadline(),
             self.watch_handshake(),
@@ -229,6 +234,7 @@ impl Turn<'_> {
         let machine = &mut self.cx.machine;
         let reason = machine.state.reason();
         machine.report_if_cut(&reason);
+        machine.keep_drain_for_other_side();
         machine.leave_loop();
         let state = &mut *machine.state;
         let is_clean = state.lifecycle.life() == Life::Closed;

@@ -1,18 +1,16 @@
 //! A channel whose loop or server is shutting down: it finishes its request, and then closes.
 
-use std::mem;
 use std::time::Duration;
 
 use scheduled::Time;
 
+use super::Machine;
 use super::lifecycle::Output;
 use super::turn::Turn;
-use super::{Machine, State};
 use crate::{ChannelError, CloseReason};
 
-/// A bulk transfer counts as finished after this much silence. A busy channel also looks this
-/// often at what raises no event, such as a handle that is dropped.
-const SILENCE: Duration = Duration::from_millis(250);
+/// A busy channel looks this often at what raises no event, such as silence or a dropped handle.
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Drain {
@@ -22,13 +20,8 @@ pub(super) enum Drain {
     /// The handler has taken charge of closing.
     Told,
     ClosesWhenIdle,
-}
-
-#[derive(Default)]
-pub(super) struct DrainTimes {
-    /// Set by the drain of the channel's server. A loop keeps its own time-out.
-    deadline: Option<Time>,
-    bulk_ends_at: Option<Time>,
+    /// For a channel that we connected: it waits only for a request that it is still sending.
+    ClosesWhenSent,
 }
 
 impl Turn<'_> {
@@ -46,7 +39,7 @@ impl Turn<'_> {
         let machine = &mut self.cx.machine;
         if machine.state.seat.as_ref().is_some_and(|seat| seat.is_draining()) {
             let deadline = machine.home.hub.now() + machine.state.config.drain_timeout;
-            machine.state.drain_times().deadline.get_or_insert(deadline);
+            machine.state.extras().drain_deadline.get_or_insert(deadline);
             self.ask_to_drain();
         }
     }
@@ -62,7 +55,7 @@ impl Turn<'_> {
             self.settle();
         }
         let machine = &mut self.cx.machine;
-        if machine.state.drain_times().deadline.is_some_and(|at| machine.home.hub.now() >= at) {
+        if machine.state.extras().drain_deadline.is_some_and(|at| machine.home.hub.now() >= at) {
             machine.cut_off();
         }
     }
@@ -82,6 +75,10 @@ impl Turn<'_> {
 
     /// Whether the channel is to close between two requests, and is there now.
     fn is_idle(&mut self) -> bool {
+        if self.machine().state.drain == Drain::ClosesWhenSent {
+            let machine = self.machine();
+            return machine.state.lifecycle.is_running() && !machine.may_be_sending_request();
+        }
         let machine = &self.cx.machine;
         let state = &machine.state;
         let is_busy = state.is_paused()
@@ -104,6 +101,8 @@ impl Machine<'_> {
     pub(crate) fn drain(&mut self) {
         if self.state.config.is_accepted || self.state.is_relay() {
             self.close_when_idle();
+        } else if self.may_be_sending_request() {
+            self.state.drain = Drain::ClosesWhenSent;
         } else {
             self.close_on_request();
         }
@@ -113,34 +112,28 @@ impl Machine<'_> {
         self.state.drain = Drain::ClosesWhenIdle;
     }
 
-    /// Whether the last input has had no answer, while a timer or a handle could still give one.
-    /// The caller knows that `other_timers` of the timers will not.
-    pub(crate) fn may_still_answer(&self, other_timers: usize) -> bool {
+    fn may_be_sending_request(&mut self) -> bool {
         let state = &self.state;
-        let timers = state.extras.as_ref().map_or(0, |extras| extras.timers.len());
-        let has_handle = state.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_other_writers());
-        state.is_unanswered && (timers > other_timers || has_handle)
+        let wrote_last = state.sent > 0 && !state.is_unanswered;
+        wrote_last && self.accepts_writes() && self.may_be_pushing(0)
     }
 
-    /// Bytes alone do not show where a request ends. But a sender of large pieces is in the middle
-    /// of something, even at a moment when the socket is empty.
-    pub(crate) fn is_receiving_bulk(&mut self) -> bool {
-        let now = self.home.hub.now();
-        if mem::take(&mut self.state.large_reads) != 0 {
-            self.state.drain_times().bulk_ends_at = Some(now + SILENCE);
+    /// An accepted channel keeps its loop in the first stage of a shutdown, until this.
+    pub(super) fn stop_serving(&mut self) {
+        if std::mem::take(&mut self.state.is_serving) {
+            self.home.hub.end_serving();
         }
-        self.state.drain_times().bulk_ends_at.is_some_and(|at| now < at)
     }
 
     pub(super) fn drain_alarm(&mut self) -> Option<Time> {
         if self.state.drain == Drain::NotAsked {
             return None;
         }
-        let is_watched = self.state.drain == Drain::ClosesWhenIdle
+        let is_watched = matches!(self.state.drain, Drain::ClosesWhenIdle | Drain::ClosesWhenSent)
             && self.state.lifecycle.is_running()
             && !self.state.is_relay();
-        let next_look = is_watched.then(|| self.home.hub.now() + SILENCE);
-        next_look.into_iter().chain(self.state.drain_times().deadline).min()
+        let next_look = is_watched.then(|| self.home.hub.now() + LOOK_INTERVAL);
+        next_look.into_iter().chain(self.state.extras().drain_deadline).min()
     }
 
     /// The time for draining is up.
@@ -178,11 +171,5 @@ impl Machine<'_> {
                 seat.report_cut();
             }
         }
-    }
-}
-
-impl State {
-    fn drain_times(&mut self) -> &mut DrainTimes {
-        self.extras().drain_times.get_or_insert_default()
     }
 }

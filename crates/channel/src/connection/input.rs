@@ -160,6 +160,9 @@ impl Turn<'_> {
         machine.lent = bytes.len();
         machine.state.reoffer = false;
         machine.state.is_unanswered = true;
+        if machine.state.drain != Drain::NotAsked {
+            machine.note_input_while_draining();
+        }
         if !self.cx.machine.forward(bytes) {
             self.call(|handler, cx| handler.on_read(cx, bytes));
         }

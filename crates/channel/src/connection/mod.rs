@@ -11,6 +11,7 @@ mod moving;
 mod output;
 mod overload;
 mod places;
+mod quiet;
 mod relay;
 mod socket;
 mod stages;
@@ -210,8 +211,9 @@ impl Endpoint for Connection {
 
     fn shut_down(self: Rc<Self>, phase: ShutdownPhase) {
         self.turn(|turn| {
-            // The requests in progress may need the channels that we have connected.
-            if phase > ShutdownPhase::Begun || turn.machine().state.config.is_accepted {
+            // The requests in progress may need the channels that we have connected. If those
+            // requests are cut, so are these channels, whose streams may be a part of them.
+            if self.hub.has_drained() || turn.machine().state.config.is_accepted {
                 turn.ask_to_drain();
             }
         });

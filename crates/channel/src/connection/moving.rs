@@ -78,12 +78,13 @@ pub(crate) fn unpark(
 /// Puts a channel on this loop. Its handler hears of it in a later turn, since the caller may be
 /// another handler. If the socket cannot join, that turn ends the channel.
 pub(crate) fn settle_in(
-    state: State,
+    mut state: State,
     handler: Handler,
     event_loop: &LocalLoop,
 ) -> Result<Rc<Connection>, RegisterError> {
     let hub = Hub::of(event_loop);
     if state.config.is_accepted {
+        state.is_serving = true;
         hub.begin_serving();
     }
     if let Some(seat) = &state.seat {
@@ -151,8 +152,6 @@ impl Machine<'_> {
             socket.detach(&self.home.hub.event_loop);
         }
         self.home.hub.evict(self.home.key());
-        if self.state.config.is_accepted {
-            self.home.hub.end_serving();
-        }
+        self.stop_serving();
     }
 }

@@ -223,7 +223,8 @@ impl Machine<'_> {
                 let of_queue = count.min(wire.len());
                 wire.consume(of_queue);
                 state.sent += count as u64;
-                state.is_unanswered = false;
+                // With stages, these bytes may be their own. `encode` knows.
+                state.is_unanswered &= !state.layers.is_empty();
                 self.home.hub.meters.count_written(count);
                 return count - of_queue;
             }

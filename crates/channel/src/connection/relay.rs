@@ -42,7 +42,18 @@ impl Machine<'_> {
             Ok(()) => self.reset(CloseReason::Failed(ChannelError::other(
                 "the relay's other side was closed before both directions had ended",
             ))),
+            Err(error @ ChannelError::ShutdownTimeout { .. }) => {
+                self.abort(CloseReason::Failed(error))
+            }
             Err(error) => self.reset(CloseReason::Failed(error)),
+        }
+    }
+
+    /// This side has ended. Its server has drained only when the other side has too.
+    pub(super) fn keep_drain_for_other_side(&self) {
+        if let (Some(other), Some(seat)) = (self.state.relay(), &self.state.seat) {
+            let work = seat.follow_up();
+            other.closed().on_complete(move |_| drop(work));
         }
     }
 

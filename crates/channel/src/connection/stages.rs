@@ -95,6 +95,9 @@ impl Machine<'_> {
         if self.state.layers.is_empty() {
             return;
         }
+        if self.state.top_queue().as_ref().is_some_and(|plain| plain.len() > 0) {
+            self.state.is_unanswered = false;
+        }
         let mut is_last = self.state.lifecycle.output_is_ending()
             && !self.state.waiting().is_some_and(Waiting::has_output);
         for index in (0..self.state.layers.len()).rev() {

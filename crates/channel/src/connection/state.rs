@@ -9,8 +9,9 @@ use slab::Slab;
 
 use super::closing::Watch;
 use super::dial::Dial;
-use super::draining::{Drain, DrainTimes};
+use super::draining::Drain;
 use super::lifecycle::{Lifecycle, Output, Phase};
+use super::quiet::Quiet;
 use super::socket::OwnedSocket;
 use super::stages::Layer;
 use super::timers::Timer;
@@ -52,6 +53,8 @@ pub(crate) struct State {
     pub(crate) has_panicked: bool,
     /// A place is held in the output, or is being filled. It saves a look into `extras`.
     pub(super) is_waiting: bool,
+    /// It counts among the accepted channels that a shutdown of its loop waits for first.
+    pub(super) is_serving: bool,
     pub(super) is_in_ledger: bool,
     /// The loop has queued too much, so this channel keeps to the default water marks.
     pub(super) is_squeezed: bool,
@@ -124,7 +127,9 @@ pub(crate) struct Extras {
     pub(crate) links: Vec<Channel>,
     pub(super) awaits_link: bool,
     pub(super) relay: Option<Channel>,
-    pub(super) drain_times: Option<Box<DrainTimes>>,
+    pub(super) quiet: Option<Box<Quiet>>,
+    /// Set by the drain of the channel's server. A loop keeps its own time-out.
+    pub(super) drain_deadline: Option<Time>,
     /// A stage that failed has told the peer why.
     pub(super) has_sent_alert: bool,
     /// If the next write finds a broken pipe, that does not show that the peer had finished.
@@ -197,6 +202,7 @@ impl State {
             told_registered: false,
             has_panicked: false,
             is_waiting: false,
+            is_serving: false,
             is_in_ledger: false,
             is_squeezed: false,
             seat: None,
