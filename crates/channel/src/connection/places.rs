@@ -32,8 +32,11 @@ impl Turn<'_> {
                 return;
             }
             if machine.state.gives_up_on_job() {
+                // A job that was started after the end of the output is no part of the stream.
+                if machine.state.waiting().is_some_and(Waiting::has_output) {
+                    machine.state.lifecycle.cut_output();
+                }
                 machine.discard_waiting();
-                machine.state.lifecycle.cut_output();
             }
             let Some((place, behind)) = machine.state.waiting_mut().pop_ready_place() else {
                 break;
