@@ -104,6 +104,8 @@ impl Machine<'_> {
             let (lower, [layer, ..]) = self.state.layers.split_at_mut(index) else { return };
             if !layer.has_ended && !self.state.lifecycle.output_has_ended() {
                 let is_whole = self.state.lifecycle.output() == Output::Finishing;
+                // A channel that goes on reading needs its handshake, so the end waits for that.
+                is_last &= !self.state.lifecycle.is_running() || layer.stage.handshake().is_none();
                 let below = lower.last_mut().map_or(&mut self.state.wire, |lower| &mut lower.queue);
                 if let Err(error) = layer.encode(below, is_last, is_whole, &self.home.hub.pool) {
                     self.fail_stage(index, ChannelError::other(error));
