@@ -2,28 +2,54 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
 
 use nio_loop::channel::transport::{Endpoint, Socket, Source};
 use nio_loop::channel::{BoxError, ByteStage, Flow};
 use nio_loop::prelude::*;
 
-use crate::Dice;
-use crate::subject::Shared;
+use crate::dice::{Dice, ON_PURPOSE};
+
+/// What a channel's socket and stage have done.
+#[derive(Default)]
+pub(crate) struct WireLog {
+    written: AtomicUsize,
+    has_failed: AtomicBool,
+}
+
+impl WireLog {
+    /// How many bytes the socket has taken.
+    pub(crate) fn written(&self) -> usize {
+        self.written.load(Relaxed)
+    }
+
+    /// Whether a fault has struck that ends the channel.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+}
 
 pub(crate) struct FaultySocket {
-    pub(crate) inner: Box<dyn Socket>,
-    pub(crate) dice: Dice,
-    pub(crate) shared: Shared,
-    pub(crate) waker: Option<Waker>,
-    pub(crate) is_reset: bool,
+    inner: Box<dyn Socket>,
+    dice: Dice,
+    log: Arc<WireLog>,
+    waker: Option<Waker>,
+    is_reset: bool,
 }
 
 impl FaultySocket {
+    pub(crate) fn new(inner: Box<dyn Socket>, dice: &Dice, log: &Arc<WireLog>) -> Self {
+        Self { inner, dice: dice.clone(), log: log.clone(), waker: None, is_reset: false }
+    }
+
     /// How many of `len` bytes an operation may move.
     fn allowance(&mut self, len: usize) -> io::Result<usize> {
         self.is_reset |= self.dice.strikes(200);
         if self.is_reset {
+            self.log.has_failed.store(true, Relaxed);
             return Err(ErrorKind::ConnectionReset.into());
         }
         if !self.dice.strikes(1) {
@@ -59,7 +85,7 @@ impl Source for FaultySocket {
 impl Socket for FaultySocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.allowance(buffer.len())?;
-        self.inner.read(&mut buffer[..len]).inspect(|count| self.shared.get().socket_read += count)
+        self.inner.read(&mut buffer[..len])
     }
 
     fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -67,11 +93,15 @@ impl Socket for FaultySocket {
             len if len < slices[0].len() => self.inner.write(&[IoSlice::new(&slices[0][..len])]),
             _ => self.inner.write(slices),
         };
-        written.inspect(|count| self.shared.get().socket_written += count)
+        written.inspect(|count| _ = self.log.written.fetch_add(*count, Relaxed))
     }
 
     fn shutdown_output(&mut self) -> io::Result<()> {
         self.inner.shutdown_output()
+    }
+
+    fn reset_on_close(&mut self) {
+        self.inner.reset_on_close();
     }
 
     fn take_error(&self) -> Option<io::Error> {
@@ -86,25 +116,41 @@ impl Drop for FaultySocket {
 }
 
 /// Changes nothing, but takes its output in pieces.
-pub(crate) struct FaultyStage(pub(crate) Dice);
+pub(crate) struct FaultyStage {
+    pub(crate) dice: Dice,
+    pub(crate) log: Arc<WireLog>,
+}
+
+impl FaultyStage {
+    fn maybe_fail(&self, rarity: u32) -> Result<(), BoxError> {
+        if !self.dice.strikes(rarity) {
+            return Ok(());
+        }
+        self.log.has_failed.store(true, Relaxed);
+        if self.dice.one_in(2) {
+            test_support::fail(ON_PURPOSE);
+        }
+        Err(ON_PURPOSE.into())
+    }
+}
 
 impl ByteStage for FaultyStage {
     fn inbound(&mut self, wire: &[u8], plain: &mut Vec<u8>) -> Result<Flow, BoxError> {
-        self.0.maybe_panic(100);
         plain.extend_from_slice(wire);
-        if self.0.strikes(100) { Err("corrupt".into()) } else { Ok(Flow::Open) }
+        self.maybe_fail(50)?;
+        Ok(Flow::Open)
     }
 
     fn outbound(&mut self, plain: &[u8], wire: &mut Vec<u8>) -> Result<usize, BoxError> {
-        self.0.maybe_panic(400);
-        let taken = &plain[..plain.len().min(1 + self.0.size())];
+        let taken = &plain[..plain.len().min(1 + self.dice.size())];
         wire.extend_from_slice(taken);
-        if self.0.strikes(400) { Err("unencodable".into()) } else { Ok(taken.len()) }
+        self.maybe_fail(200)?;
+        Ok(taken.len())
     }
 }
 
 impl Drop for FaultyStage {
     fn drop(&mut self) {
-        self.0.maybe_panic(2);
+        self.dice.maybe_panic(2);
     }
 }
