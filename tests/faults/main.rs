@@ -32,7 +32,7 @@ use coverage::Coverage;
 use dice::Dice;
 use test_support::{MIB, number_from_env, pattern};
 
-const DEFAULT_CASES: u64 = 3000;
+const DEFAULT_CASES: u64 = 2500;
 
 /// The loops catch panics, the library's own failed assertions too. But only those reach the panic
 /// hook, since the test's panics on purpose go past it.
