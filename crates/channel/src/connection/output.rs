@@ -156,6 +156,8 @@ impl Machine<'_> {
     /// Netty: `AbstractUnsafe#flush0`.
     #[inline]
     pub(super) fn flush(&mut self) {
+        // First, or a promise would look passed only because the bytes ahead of it were dropped.
+        self.fail_queues_if_broken();
         while self.state.lifecycle.phase() != Phase::Connecting && !self.state.lifecycle.is_over() {
             self.encode();
             if !self.can_write() || self.writes_left == 0 {
@@ -166,10 +168,15 @@ impl Machine<'_> {
         while let Some(flushed) = self.state.wire.as_mut().and_then(|wire| wire.pop_passed_mark()) {
             flushed.succeed(());
         }
+        self.fail_queues_if_broken();
+        self.home.hub.pool.reclaim(&mut self.state.wire);
+    }
+
+    #[inline]
+    fn fail_queues_if_broken(&mut self) {
         if self.state.lifecycle.output() == Output::Broken {
             self.state.fail_ready_queues(&self.state.reason().to_error());
         }
-        self.home.hub.pool.reclaim(&mut self.state.wire);
     }
 
     #[inline]
