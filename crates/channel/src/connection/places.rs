@@ -31,12 +31,8 @@ impl Turn<'_> {
             if machine.state.lifecycle.is_over() {
                 return;
             }
-            if machine.state.gives_up_on_job() {
-                // A job that was started after the end of the output is no part of the stream.
-                if machine.state.waiting().is_some_and(Waiting::has_output) {
-                    machine.state.lifecycle.cut_output();
-                }
-                machine.discard_waiting();
+            while machine.state.gives_up_on_job() {
+                machine.give_up_on_job();
             }
             let Some((place, behind)) = machine.state.waiting_mut().pop_ready_place() else {
                 break;
@@ -90,6 +86,17 @@ impl Machine<'_> {
         let place = Place { purpose, work, may_write: self.accepts_writes() };
         self.state.waiting_mut().push(Segment::Place(place), self.cursor != Cursor::Back);
         self.state.note_waiting();
+    }
+
+    fn give_up_on_job(&mut self) {
+        let error = self.state.reason().to_error();
+        // A job that was started after the end of the output is no part of the stream.
+        if self.state.waiting_mut().discard_first_if_muted(&error) {
+            self.release_bytes();
+        } else {
+            self.discard_waiting();
+            self.state.lifecycle.cut_output();
+        }
     }
 
     /// Drops all the output that waits behind a place.

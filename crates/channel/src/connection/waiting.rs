@@ -209,6 +209,15 @@ impl Waiting {
         }
     }
 
+    /// Drops the place at the very front if it may not write, and says whether it did.
+    pub(super) fn discard_first_if_muted(&mut self, error: &ChannelError) -> bool {
+        let is_muted = |it: &mut Segment| matches!(it, Segment::Place(place) if !place.may_write);
+        let Some(muted) = self.behind_reply.pop_front_if(is_muted) else { return false };
+        self.totals.remove(&muted);
+        muted.fail(error);
+        true
+    }
+
     /// Drops `behind`, and all that follows it except the calls, which still run. Says whether any
     /// of that had been written already.
     pub(super) fn discard(&mut self, behind: VecDeque<Segment>, error: &ChannelError) -> bool {
