@@ -9,7 +9,7 @@ use std::task::{self, Poll, Waker};
 use channel::prelude::*;
 use channel::single_thread::{ShutdownHold, ShutdownPhase};
 use channel::{AbstractBootstrap, internal};
-use executor_core::{executor_name, guard};
+use executor_core::{Unfinished, executor_name, guard};
 
 use crate::inbox::Inbox;
 use crate::probe::Probe;
@@ -152,7 +152,7 @@ impl Session {
             let Some(this) = this.upgrade() else { return };
             this.inbox.begin_shutdown();
             if let (ShutdownPhase::Overdue, Some(hold)) = (phase, &*this.hold.borrow()) {
-                hold.report_cut_channel();
+                hold.report_cut(Unfinished { channels: 0, tasks: 1 });
             }
         })));
     }

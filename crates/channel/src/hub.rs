@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use event_loop::{LocalLoop, LoopMeters, Registration};
+use executor_core::Unfinished;
 use scheduled::Time;
 use single_thread::{DrainHold, ShutdownHold, ShutdownPhase};
 use slab::Slab;
@@ -170,7 +171,7 @@ impl Hub {
 
     pub(crate) fn report_cut_channel(&self) {
         if let Some(hold) = self.hold.borrow().as_ref().filter(|_| self.shutdown.get().is_some()) {
-            hold.report_cut_channel();
+            hold.report_cut(Unfinished { channels: 1, tasks: 0 });
         }
     }
 

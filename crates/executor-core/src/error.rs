@@ -98,7 +98,7 @@ impl Failure {
 pub struct Unfinished {
     /// Channels that had not finished. Their peers see a reset.
     pub channels: usize,
-    /// Tasks that were accepted and never ran.
+    /// Tasks that were accepted and never ran, and work for a request that outlasted its channel.
     pub tasks: usize,
 }
 
@@ -119,12 +119,18 @@ impl Unfinished {
     /// If either failed.
     pub fn merge(a: Result<(), Failure>, b: Result<(), Failure>) -> Result<(), Failure> {
         match (a, b) {
-            (Err(Failure::Unfinished(a)), Err(Failure::Unfinished(b))) => {
-                Err(Self { channels: a.channels + b.channels, tasks: a.tasks + b.tasks }.into())
-            }
+            (Err(Failure::Unfinished(a)), Err(Failure::Unfinished(b))) => Err((a + b).into()),
             (Err(Failure::Unfinished(_)), Err(died)) => Err(died),
             (a, b) => a.and(b),
         }
+    }
+}
+
+impl std::ops::Add for Unfinished {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { channels: self.channels + other.channels, tasks: self.tasks + other.tasks }
     }
 }
 

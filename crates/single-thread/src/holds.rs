@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
-use executor_core::guard;
+use executor_core::{Unfinished, guard};
 use slab::Slab;
 
 use crate::Local;
@@ -26,9 +26,9 @@ impl ShutdownHold {
         Self { local, key }
     }
 
-    /// Counts a channel that the shutdown has cut off, which fails the executor's termination.
-    pub fn report_cut_channel(&self) {
-        self.local.holds().cut_channels.update(|count| count + 1);
+    /// Counts work that the shutdown has cut off, which fails the executor's termination.
+    pub fn report_cut(&self, cut: Unfinished) {
+        self.local.holds().cut.update(|before| before + cut);
     }
 }
 
@@ -59,7 +59,7 @@ pub enum ShutdownPhase {
 #[derive(Default)]
 pub(crate) struct Holds {
     all: RefCell<Slab<Hold>>,
-    pub(crate) cut_channels: Cell<usize>,
+    pub(crate) cut: Cell<Unfinished>,
 }
 
 struct Hold {

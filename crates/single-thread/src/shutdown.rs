@@ -132,7 +132,7 @@ impl Tools {
         }
         core.lifecycle.advance(State::Terminated);
         iter::from_fn(|| self.local.pop_deferred()).for_each(drop);
-        Unfinished { channels: self.local.holds().cut_channels.get(), tasks: cancelled }
+        self.local.holds().cut.get() + Unfinished { channels: 0, tasks: cancelled }
     }
 
     fn timeout_at(&self) -> Time {

@@ -119,10 +119,10 @@ impl Subject {
         if self.dice.one_in(4) { cx.fail(ON_PURPOSE) } else { cx.close() }
     }
 
-    /// We connected the channel, so a drain closes it at once.
+    /// Not `drain`, since the model must know the place of the end. `servers` tests that.
     pub(super) fn close_for_shutdown(&self, cx: &mut Context<'_>) {
         self.add(cx, BACK, Entry::End(End::Finish));
-        cx.drain();
+        cx.close();
     }
 
     pub(super) fn reset(&self, cx: &mut Context<'_>, place: PlaceId) {
