@@ -151,3 +151,27 @@ fn the_end_of_output_is_not_promised_to_a_peer_that_has_gone() {
     gate.open();
     assert_eq!(done(ended).unwrap_err().io_kind(), Some(ErrorKind::ConnectionReset));
 }
+
+#[test]
+fn a_flush_fails_if_the_bytes_before_it_were_dropped() {
+    let mut channel = EmbeddedChannel::builder().start_paused().build().unwrap();
+    channel.reset();
+    let (completer, flushed) = Promise::<(), ChannelError>::pending();
+    channel.channel().execute(|cx| cx.write(vec![0; MIB]));
+    channel.channel().execute(|cx| cx.flushed().on_complete(move |it| _ = completer.complete(it)));
+    channel.run_pending_tasks();
+    assert_eq!(done(flushed).unwrap_err().io_kind(), Some(ErrorKind::ConnectionReset));
+}
+
+#[test]
+fn a_job_that_starts_after_the_end_of_output_cannot_spoil_it() {
+    let (_job, promise) = Promise::<()>::pending();
+    let mut channel = EmbeddedChannel::new(Pipeline::new(Lines::new()).on_message(move |cx, _| {
+        cx.write(b"whole");
+        cx.shutdown_output();
+        cx.reply_when(promise.clone(), |_, _| ());
+        cx.reset_with("on purpose");
+    }));
+    channel.write_inbound("x\n");
+    assert!(channel.read_outbound() == b"whole\n" && channel.output_ended());
+}

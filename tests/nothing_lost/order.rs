@@ -224,3 +224,17 @@ fn a_loop_that_refuses_a_registration_does_not_close_a_channel_that_is_moving() 
     ok(moved);
     ping(&mut peer);
 }
+
+#[test]
+fn a_close_in_a_call_leaves_no_hole_in_what_was_posted_before_it_ran() {
+    let (mut channel, _job) = plain();
+    channel.channel().execute(|cx| cx.close());
+    channel.channel().execute(|cx| cx.write("1\n"));
+    channel.channel().write("2\n").unwrap();
+    assert!(lines(&mut channel) == "1, 2" && channel.output_ended());
+
+    let (mut channel, _job) = plain();
+    channel.channel().close();
+    channel.channel().execute(|cx| cx.write("too late"));
+    assert!(lines(&mut channel).is_empty() && channel.output_ended());
+}

@@ -133,3 +133,20 @@ fn a_session_ticket_is_no_answer_to_a_request_that_came_with_the_handshake() {
     server.advance(test_support::secs(10));
     handle.write("reply").unwrap();
 }
+
+#[test]
+fn a_half_close_waits_for_the_handshake() {
+    let identity = Identity::new();
+    let server = EmbeddedChannel::builder().tls(TlsServer::from(identity.server(false)));
+    let target = TlsClient::from(identity.client()).server_name("localhost").unwrap();
+    let mut server = server.build().unwrap();
+    let mut client = EmbeddedChannel::builder().tls(target).build().unwrap();
+    let ended = client.channel().shutdown_output();
+    for _ in 0..3 {
+        server.write_inbound(client.read_outbound());
+        client.write_inbound(server.read_outbound());
+    }
+    server.close_input();
+    test_support::ok(ended);
+    std::assert_matches!(server.close_reason(), Some(CloseReason::PeerClosed));
+}

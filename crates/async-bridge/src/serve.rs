@@ -169,7 +169,7 @@ impl Session {
         // drain ends an idle future by failing its read.
         if !matches!(channel.closed().result(), Some(Ok(()))) {
             channel.reset_with(error);
-        } else if !self.is_draining.get() {
+        } else if !(self.is_draining.get() && self.is_abandoned.get()) {
             let (executor, error) = (executor_name(), error.to_string());
             tracing::warn!(executor, channel = %channel.id(), ?error, "a future failed after its channel had closed");
         }

@@ -41,8 +41,7 @@ pub(crate) struct Mailbox {
 }
 
 struct Inner {
-    /// The calls, oldest first, each with what was written since the one before it.
-    calls: VecDeque<(Option<Box<ByteQueue>>, Event)>,
+    calls: VecDeque<Call>,
     bytes_between_calls: usize,
     /// What was written since the last call.
     writes: ByteQueue,
@@ -57,11 +56,22 @@ struct Inner {
     observers: usize,
 }
 
+struct Call {
+    /// What was written since the call before this one.
+    writes: Option<Box<ByteQueue>>,
+    event: Event,
+    /// False if it came after a close.
+    may_write: bool,
+}
+
 /// One piece of mail, as the loop takes it.
 pub(crate) enum Mail<'a> {
     /// To be emptied.
     Bytes(&'a mut ByteQueue),
-    Call(Event),
+    Call {
+        event: Event,
+        may_write: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,14 +159,12 @@ impl Mailbox {
     }
 
     pub(crate) fn post(&self, event: Event) {
-        self.post_locked(self.lock(), event);
+        self.post_call(event, false);
     }
 
     /// Posts an event that closes the output, and refuses writes from now on.
     pub(crate) fn post_last(&self, event: Event) {
-        let mut inner = self.lock();
-        inner.accepts_writes = false;
-        self.post_locked(inner, event);
+        self.post_call(event, true);
     }
 
     pub(crate) fn ask_for_turn(&self) {
@@ -249,7 +257,8 @@ impl Mailbox {
         }
     }
 
-    fn post_locked(&self, mut inner: MutexGuard<'_, Inner>, event: Event) {
+    fn post_call(&self, event: Event, is_last: bool) {
+        let mut inner = self.lock();
         if matches!(inner.place, Place::Gone(_)) {
             drop(inner); // M4
             return;
@@ -258,7 +267,9 @@ impl Mailbox {
         let cost = inner.writes.cost();
         let writes = (cost > 0).then(|| Box::new(mem::take(&mut inner.writes)));
         inner.bytes_between_calls += cost;
-        inner.calls.push_back((writes, event));
+        let may_write = inner.accepts_writes;
+        inner.calls.push_back(Call { writes, event, may_write });
+        inner.accepts_writes &= !is_last;
         self.ring(inner);
     }
 
@@ -327,7 +338,7 @@ impl Mailbox {
         let mut lock = self.lock();
         let inner = &mut *lock;
         inner.accepts_writes &= take != Take::Last; // M3
-        if let (Take::UpToFirstCall, Some((writes, _))) = (take, inner.calls.front_mut()) {
+        if let (Take::UpToFirstCall, Some(Call { writes, .. })) = (take, inner.calls.front_mut()) {
             if let Some(mut writes) = writes.take() {
                 inner.bytes_between_calls -= writes.cost();
                 inner.status.queued += writes.cost();
@@ -338,11 +349,11 @@ impl Mailbox {
         inner.seal_batch();
         inner.status.queued = inner.queued();
         inner.bytes_between_calls = 0;
-        for (writes, event) in inner.calls.drain(..) {
+        for Call { writes, event, may_write } in inner.calls.drain(..) {
             if let Some(mut writes) = writes {
                 deliver(Mail::Bytes(&mut writes));
             }
-            deliver(Mail::Call(event));
+            deliver(Mail::Call { event, may_write });
         }
         if inner.writes.cost() > 0 {
             deliver(Mail::Bytes(&mut inner.writes));
@@ -401,7 +412,7 @@ impl Mailbox {
         }
         Self::tell_waiters(self.lock());
         let error = reason.to_error();
-        for (writes, event) in calls {
+        for Call { writes, event, .. } in calls {
             if let Some(writes) = writes {
                 writes.fail(&error);
             }

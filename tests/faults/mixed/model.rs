@@ -185,12 +185,6 @@ impl Model {
                     Place { progress: Progress::Writing, .. } => {
                         self.visit(*inner, has_panicked, expected);
                     }
-                    // An end that comes ahead of a call takes away its right to write.
-                    Place { owner: Owner::Call, progress, .. } if expected.end.is_some() => {
-                        if progress == Progress::Waiting {
-                            expected.doubt();
-                        }
-                    }
                     _ => expected.note_hole(),
                 },
             }

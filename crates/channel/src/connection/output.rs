@@ -258,14 +258,16 @@ impl Machine<'_> {
     #[cold]
     fn empty_mailbox(&mut self, take: Take) {
         let Some(mailbox) = self.state.mailbox.take() else { return };
-        let (pool, is_open) = (&self.home.hub.pool, self.state.lifecycle.output() == Output::Open);
+        let pool = &self.home.hub.pool;
         let state = &mut *self.state;
         mailbox.take(take, |mail| match mail {
             Mail::Bytes(bytes) if state.is_waiting => {
                 state.waiting_mut().push_mail(Segment::Bytes(Box::new(mem::take(bytes))));
             }
             Mail::Bytes(bytes) => pool.fill(state.top_queue()).append(bytes),
-            Mail::Call(event) => state.waiting_mut().push_mail(Segment::call(event, is_open)),
+            Mail::Call { event, may_write } => {
+                state.waiting_mut().push_mail(Segment::call(event, may_write))
+            }
         });
         self.state.mailbox = Some(mailbox);
         if self.cursor == Cursor::Back {

@@ -67,9 +67,6 @@ impl Turn<'_> {
             }
         } else {
             machine.state.waiting_mut().restore(behind);
-            if place.may_write && cursor != Cursor::Place {
-                machine.state.waiting_mut().mute_calls();
-            }
         }
         machine.release_bytes();
     }

@@ -201,7 +201,7 @@ impl Waiting {
     }
 
     /// The output has ended ahead of the calls, so they may no longer write.
-    pub(super) fn mute_calls(&mut self) {
+    fn mute_calls(&mut self) {
         for segment in &mut self.behind_call {
             if let Segment::Place(place @ Place { purpose: Purpose::Call, .. }) = segment {
                 self.totals.unsent -= usize::from(std::mem::take(&mut place.may_write));
