@@ -26,7 +26,7 @@
 //! # Ok::<(), BoxError>(())
 //! ```
 //!
-//! Netty has no counterpart. Reading order: `spawn.rs`, `stream.rs`, `serve.rs`.
+//! Netty has no counterpart. Reading order: `spawn.rs`, `stream.rs`, `serve.rs`, `session.rs`.
 #![forbid(unsafe_code)]
 
 mod dropped;
@@ -35,6 +35,7 @@ mod hyper_runtime;
 mod inbox;
 mod probe;
 mod serve;
+mod session;
 mod spawn;
 mod stream;
 mod time;

@@ -158,8 +158,8 @@ impl Context<'_> {
     }
 
     /// Joins this channel and `other`: what either reads is written to the other, with
-    /// back-pressure, and so is the end of its input. If either is closed or fails before its
-    /// source has ended, both send what they have and reset. Their handlers see no more input, and both are resumed.
+    /// back-pressure, and so is the end of its input. If either is closed or fails before both
+    /// directions have ended, both send what they have and reset. Their handlers see no more input, and both are resumed.
     ///
     /// On Linux, two sockets with no byte stage on one selector loop pass bulk data with `splice`.
     /// That blocks `SIGPIPE` on the loop's thread.

@@ -36,8 +36,9 @@ impl Machine<'_> {
 
     /// The owner has finished on purpose.
     pub(crate) fn close(&mut self, reason: CloseReason) {
-        // A relay is whole only if its source has ended, and that has finished this output.
-        let is_cut = self.accepts_writes() || !reason.is_clean();
+        // A relay is whole only if both of its directions have ended by themselves.
+        let has_input = self.state.lifecycle.input() != Input::Ended;
+        let is_cut = has_input || self.accepts_writes() || !reason.is_clean();
         if self.state.is_relay() && is_cut {
             return self.reset(if reason.is_clean() { CloseReason::Aborted } else { reason });
         }

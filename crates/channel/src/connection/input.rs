@@ -105,7 +105,7 @@ impl Turn<'_> {
             return self.offer(bytes);
         }
         // A closing channel decodes too: the peer may be saying why it refuses what we sent.
-        if state.lifecycle.input() != Input::Open {
+        if state.lifecycle.input() != Input::Open || state.has_left_handshake() {
             return false;
         }
         let mut plain = state.decode(bytes, first_layer, &home.hub.pool);

@@ -166,6 +166,11 @@ impl State {
         live.filter_map(|layer| layer.stage.handshake()).min()
     }
 
+    /// Whether a stage has ended in the middle of its handshake, and so cannot make sense of input.
+    pub(super) fn has_left_handshake(&self) -> bool {
+        self.layers.iter().any(|layer| layer.has_ended && layer.stage.handshake().is_some())
+    }
+
     pub(super) fn stages_have_finished(&self) -> bool {
         self.layers.iter().all(|layer| layer.has_ended)
     }

@@ -137,14 +137,17 @@ fn a_close_an_abort_or_a_failure_shows_both_peers_that_their_streams_were_cut() 
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_failure_after_one_direction_has_ended_resets_both_peers_without_lingering() {
-    let (group, relay, mut client, mut backend) = relayed_with_handle(1);
-    backend.shutdown(Shutdown::Write).unwrap();
-    assert_eq!(read_all(&mut client), b"");
-    relay.execute(|cx| cx.fail("on purpose"));
-    assert_eq!(backend.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
-    eventually(|| client.write_all(b"upload").is_err());
-    all_end(&group);
+fn a_close_or_a_failure_after_one_direction_has_ended_resets_both_peers_without_lingering() {
+    let endings: [fn(&mut Context<'_>); 2] = [|cx| cx.close(), |cx| cx.fail("on purpose")];
+    for ending in endings {
+        let (group, relay, mut client, mut backend) = relayed_with_handle(1);
+        backend.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(read_all(&mut client), b"");
+        relay.execute(ending);
+        assert_eq!(backend.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+        eventually(|| client.write_all(b"upload").is_err());
+        all_end(&group);
+    }
 }
 
 #[test]
