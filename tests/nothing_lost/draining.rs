@@ -308,3 +308,17 @@ fn the_backend_of_a_request_that_the_time_out_cuts_is_reset_too() {
     assert!(done(group.shutdown_with(Grace::within(ms(20)))).is_err());
     assert_eq!([read_to_reset(&mut client), read_to_reset(&mut peer)], [b""; 2]);
 }
+
+#[test]
+fn replies_that_the_time_out_discards_count_even_if_their_channel_had_failed() {
+    let on_read = |cx: &mut Context<'_>, _: &[u8]| {
+        cx.write("complete reply");
+        cx.reset_with("on purpose");
+    };
+    let mut channel = EmbeddedChannel::builder().on_read(on_read).build().unwrap();
+    channel.set_peer_window(0);
+    channel.write_inbound("x");
+    let ended = shut_down(&mut channel);
+    channel.advance(secs(15));
+    assert!(done(ended).is_err());
+}

@@ -169,6 +169,10 @@ impl Hub {
         self.has_drained.get()
     }
 
+    pub(crate) fn has_drain_failed(&self) -> bool {
+        self.hold.borrow().as_ref().is_some_and(ShutdownHold::has_drain_failed)
+    }
+
     pub(crate) fn report_cut_channel(&self) {
         if let Some(hold) = self.hold.borrow().as_ref().filter(|_| self.shutdown.get().is_some()) {
             hold.report_cut(Unfinished { channels: 1, tasks: 0 });

@@ -46,7 +46,7 @@ impl Drain {
         let executor = Arc::as_ptr(&self.own).addr();
         self.counts().all(|count| {
             let mut count = count.lock();
-            let must_wait = count.is_shutting_down && count.holds > 0;
+            let must_wait = count.has_failed || count.is_shutting_down && count.holds > 0;
             if must_wait {
                 count.waiting.entry(executor).or_insert_with(&waker);
             }
@@ -54,15 +54,17 @@ impl Drain {
         })
     }
 
-    /// The executor is ending in spite of its holds. The rest of a group that is shutting down must
-    /// not take their release for a drain that went well.
-    pub(crate) fn give_up(&self) {
-        if self.own.has_holds() {
-            self.counts().for_each(|count| {
-                let mut count = count.lock();
-                count.holds += usize::from(count.is_shutting_down);
-            });
+    /// The executor is ending. If that is in spite of holds, the rest of its group must not take
+    /// their release for a drain that went well.
+    pub(crate) fn end(&self) {
+        for count in self.counts() {
+            let mut count = count.lock();
+            count.has_failed |= count.is_shutting_down && count.holds > 0;
         }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.counts().any(|count| count.lock().has_failed)
     }
 
     fn counts(&self) -> impl Iterator<Item = &Arc<HoldCount>> {
@@ -78,6 +80,8 @@ struct Count {
     holds: usize,
     /// A member that is shut down alone does not wait for the rest of its group.
     is_shutting_down: bool,
+    /// An executor has ended while requests were in progress. The others wait for their time-outs.
+    has_failed: bool,
     /// One waker for each executor.
     waiting: BTreeMap<usize, Waker>,
 }

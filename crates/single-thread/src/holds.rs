@@ -26,6 +26,11 @@ impl ShutdownHold {
         Self { local, key }
     }
 
+    /// Whether this executor, or another of its group, has ended while requests were in progress.
+    pub fn has_drain_failed(&self) -> bool {
+        self.local.core().drain.has_failed()
+    }
+
     /// Counts work that the shutdown has cut off, which fails the executor's termination.
     pub fn report_cut(&self, cut: Unfinished) {
         self.local.holds().cut.update(|before| before + cut);

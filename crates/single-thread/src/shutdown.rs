@@ -110,7 +110,7 @@ impl Tools {
         self.run_hooks();
         core.hooks.close().for_each(Task::run);
         self.holds_are_released();
-        core.drain.give_up();
+        core.drain.end();
         self.local.holds().announce(ShutdownPhase::Overdue);
 
         core.lifecycle.shut_out_submitters();

@@ -21,6 +21,8 @@ pub(super) struct Client {
 struct Seen {
     bytes: Vec<u8>,
     ending: Option<Ending>,
+    /// Its own write failed, since the server had closed cleanly and gone.
+    wrote_too_late: bool,
 }
 
 struct Reader(Arc<Mutex<Seen>>);
@@ -35,8 +37,11 @@ impl ChannelHandler for Reader {
         cx.close();
     }
 
-    fn on_inactive(&mut self, _: &mut Context<'_>, _: &CloseReason) {
-        self.0.lock().unwrap().ending.get_or_insert(Ending::Reset);
+    fn on_inactive(&mut self, _: &mut Context<'_>, reason: &CloseReason) {
+        let mut seen = self.0.lock().unwrap();
+        seen.ending.get_or_insert(Ending::Reset);
+        let cause = reason.error().and_then(ChannelError::io_kind);
+        seen.wrote_too_late = cause == Some(std::io::ErrorKind::BrokenPipe);
     }
 }
 
@@ -76,7 +81,7 @@ impl Client {
 
     /// If the server `has_finished`, it says that it cut no channel.
     pub(super) fn judge(&self, requests: &Requests, has_finished: bool) {
-        let Seen { bytes, ending } = &*self.seen.lock().unwrap();
+        let Seen { bytes, ending, wrote_too_late } = &*self.seen.lock().unwrap();
         assert!(ending.is_some(), "a client saw no end");
 
         // `owed` covers the requests that were in progress, up to the first that fails.
@@ -103,7 +108,7 @@ impl Client {
         if has_finished && !(has_failed && self.is_slow) {
             assert!(bytes.len() >= owed, "the server finished, and left a request unanswered");
         }
-        if has_finished && !has_failed {
+        if has_finished && !has_failed && !wrote_too_late {
             assert_eq!(*ending, Some(Ending::Clean), "the server finished, and reset a client");
         }
     }

@@ -216,6 +216,9 @@ impl Machine<'_> {
         }
         let (waited, unsent) = (state.config.stall_timeout, state.queued() + unacknowledged);
         if now >= since + waited {
+            if state.drain != Drain::NotAsked {
+                self.log_earlier_failure();
+            }
             self.abort(CloseReason::Failed(ChannelError::Stalled { waited, unsent }));
         }
         Some((since + waited).min(now + WATCH_INTERVAL))

@@ -148,22 +148,37 @@ impl Machine<'_> {
         let unsent = state.queued() + state.unacknowledged().saturating_sub(is_finished.into());
         let reason = CloseReason::Failed(ChannelError::ShutdownTimeout { unsent });
         if state.lifecycle.is_running() || !state.lifecycle.output_has_ended() {
+            self.log_earlier_failure();
             self.abort(reason);
         } else {
             // The kernel goes on sending what it has, but only until the peer sends anything.
             if unsent > 0 {
-                state.set_reason(reason);
+                self.log_earlier_failure();
+                self.state.set_reason(reason);
             }
-            state.lifecycle.end();
+            self.state.lifecycle.end();
+        }
+    }
+
+    /// A drain is about to lose output of a channel that may have failed already. The loss must be
+    /// its reason, to be counted.
+    pub(super) fn log_earlier_failure(&mut self) {
+        if let Some(earlier) = self.state.extras().reason.take() {
+            self.log_failure(&earlier);
         }
     }
 
     /// Tells the loop and the server if their drain has lost this channel.
     pub(super) fn report_if_cut(&self, reason: &CloseReason) {
+        let is_draining = self.state.drain != Drain::NotAsked;
         let is_cut = match reason.error() {
+            None => false,
             Some(ChannelError::ShutdownTimeout { .. }) => true,
-            Some(ChannelError::Stalled { .. }) => self.state.drain != Drain::NotAsked,
-            _ => false,
+            Some(ChannelError::Stalled { .. }) => is_draining,
+            // Its request may have needed a loop whose time-out came a moment sooner.
+            Some(_) => {
+                is_draining && self.state.config.is_accepted && self.home.hub.has_drain_failed()
+            }
         };
         if is_cut {
             self.home.hub.report_cut_channel();
