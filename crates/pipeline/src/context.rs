@@ -113,7 +113,7 @@ impl<'a, 'b, Out: Message> MessageContext<'a, 'b, Out> {
 
     /// Puts the pipeline or handler that `factory` builds in this one's place, after this message
     /// and the outstanding replies. It gets the bytes that have not been decoded. A
-    /// [`pause`](Self::pause) stays in force.
+    /// [`pause`](Context::pause) stays in force.
     #[doc(alias = "replace")]
     pub fn replace_handler<H: ChannelHandler>(
         &mut self,
