@@ -10,11 +10,17 @@ use test_support::{
 
 use crate::{ANY, Backend, ask, reset};
 
+/// The loop waits meanwhile, since a reset that comes at once can fail the connect itself.
+fn connect_unseen(event_loop: &NioEventLoop, server: &Server) -> std::net::TcpStream {
+    let _gate = Gate::close(|task| event_loop.execute(task));
+    connect(server.local_addr())
+}
+
 #[test]
 fn an_upload_to_a_backend_that_refuses_ends_in_a_reset() {
     let (event_loop, refuses) = (NioEventLoop::new().unwrap(), "local:refuses");
     let proxy = ServerBootstrap::new(&event_loop).on_active(move |cx| cx.relay_to(refuses));
-    let mut client = connect(proxy.bind(ANY).unwrap().local_addr());
+    let mut client = connect_unseen(&event_loop, &proxy.bind(ANY).unwrap());
     let uploaded = (0..64).try_for_each(|_| client.write_all(&[0; MIB]));
     let error = uploaded.unwrap_err().kind();
     assert!([ErrorKind::ConnectionReset, ErrorKind::BrokenPipe].contains(&error));
@@ -61,7 +67,7 @@ fn an_idle_time_out_is_a_reset() {
     let handler =
         || Pipeline::new(Lines::new()).idle_timeout(Idle::Reader, ms(1)).on_message(|_, _| ());
     let server = ServerBootstrap::new(&event_loop).handler(handler).bind(ANY).unwrap();
-    assert_eq!(read_to_reset(&mut connect(server.local_addr())), b"");
+    assert_eq!(read_to_reset(&mut connect_unseen(&event_loop, &server)), b"");
 }
 
 #[test]
@@ -73,7 +79,7 @@ fn a_connection_whose_handler_cannot_be_built_is_reset() {
     }
     let broken = || -> Deaf { fail("x") };
     let server = ServerBootstrap::new(&event_loop).handler(broken).bind(ANY).unwrap();
-    assert_eq!(read_to_reset(&mut connect(server.local_addr())), b"");
+    assert_eq!(read_to_reset(&mut connect_unseen(&event_loop, &server)), b"");
 }
 
 #[test]

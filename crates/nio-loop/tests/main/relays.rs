@@ -188,7 +188,11 @@ fn a_backend_that_cannot_be_reached_is_the_clients_reason() {
         .on_inactive(move |_, reason| sender.send(reason.to_string()).unwrap())
         .bind(ANY)
         .unwrap();
-    assert_eq!(test_support::read_to_reset(&mut connect(server.local_addr())), b"");
+    // A reset that comes at once can fail the connect itself.
+    let gate = crate::close_gate(&event_loop);
+    let mut client = connect(server.local_addr());
+    gate.open();
+    assert_eq!(test_support::read_to_reset(&mut client), b"");
     assert_eq!(
         reasons.recv_timeout(DEADLINE).unwrap(),
         "cannot connect to local:nobody: connection refused"

@@ -69,7 +69,14 @@ fn over_the_limit_servers_and_clients_fail_and_accepted_peers_are_reset() {
     let (server, _) = echo(&group);
     let mut admitted = connect(server.local_addr());
     ping(&mut admitted);
-    assert_eq!(test_support::read_to_reset(&mut connect(server.local_addr())), b"");
+    // A reset that comes at once can fail the connect itself, so the loops wait meanwhile.
+    let hold = |event_loop: &oio_loop::ThreadPerChannelEventLoop| {
+        test_support::Gate::close(|task| event_loop.execute(task))
+    };
+    let gates: Vec<_> = group.active_loops().iter().map(hold).collect();
+    let mut refused = connect(server.local_addr());
+    drop(gates);
+    assert_eq!(test_support::read_to_reset(&mut refused), b"");
     let full = "the group already has its limit of 2 channels";
     assert_eq!(ServerBootstrap::new(&group).bind(ANY).unwrap_err().to_string(), full);
     assert_eq!(
