@@ -109,7 +109,7 @@ impl Machine<'_> {
     fn check_socket_error(&mut self) {
         if self.state.ready.failed && self.state.socket_eof {
             self.state.ready.failed = false;
-            if let Some(error) = self.state.socket.as_ref().and_then(|socket| socket.take_error()) {
+            if let Some(error) = self.state.take_socket_error() {
                 self.abort(CloseReason::Failed(error.into()));
             }
         }
