@@ -322,3 +322,23 @@ fn replies_that_the_time_out_discards_count_even_if_their_channel_had_failed() {
     channel.advance(secs(15));
     assert!(done(ended).is_err());
 }
+
+#[test]
+fn a_request_that_waits_for_a_slow_peer_is_not_taken_for_finished() {
+    use nio_loop::channel::transport::Pipe;
+
+    let clock = ManualClock::new();
+    let event_loop = DefaultEventLoop::builder().clock(clock.clone()).build().unwrap();
+    let mut runner = event_loop.runner().unwrap();
+    let (ours, _peer) = Pipe::pair(Address::Local("slow".into()), 1024);
+    let connected = Bootstrap::new(&event_loop).adopt_stream(ours);
+    runner.run_until_idle();
+    let channel = ok(connected);
+    channel.write(vec![0; MIB]).unwrap();
+    event_loop.shutdown_with(Grace::NO_QUIET_PERIOD);
+    for _ in 0..5 {
+        runner.run_until_idle();
+        clock.advance(secs(1));
+    }
+    channel.write("the rest").unwrap();
+}

@@ -31,9 +31,11 @@ impl Machine<'_> {
     /// Whether a timer or a handle may be in the middle of a reply that comes in pieces.
     pub(crate) fn may_be_pushing(&mut self, other_timers: usize) -> bool {
         let (now, sent) = (self.home.hub.now(), self.state.sent);
+        // A writer that waits for room is silent because of the peer, not because it has finished.
+        let is_held_back = self.state.queued() > 0;
         let quiet = self.quiet();
         let had_input = mem::take(&mut quiet.has_new_input);
-        if mem::replace(&mut quiet.sent, sent) != sent && !had_input {
+        if mem::replace(&mut quiet.sent, sent) != sent && !had_input || is_held_back {
             quiet.pushed_at = now;
         }
         now < quiet.pushed_at + SILENCE && self.has_other_writers(other_timers)
